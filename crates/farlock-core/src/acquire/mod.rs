@@ -1,0 +1,96 @@
+//! From a handle to a guard.
+//!
+//! Every claim belongs to a [`Guard`] from before it is sent, so a dropped future releases it.
+
+mod member;
+mod multi;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use member::Member;
+use smallvec::SmallVec;
+use tokio::sync::oneshot;
+
+use crate::guard::{Part, heard};
+use crate::hold::Hold;
+use crate::state::Request;
+use crate::{ErrorKind, Guard, Moment, Result};
+
+pub(crate) async fn acquire(
+    members: SmallVec<[Member; 1]>,
+    wait: Duration,
+) -> Result<Option<Guard>> {
+    members.iter().try_for_each(Member::check)?;
+    let Some(first) = members.first() else {
+        return Err(ErrorKind::Invalid.because("a multi-lock needs at least one member"));
+    };
+    let clock = first.locks.client().clock();
+    let until = if wait == Duration::MAX { Moment::NEVER } else { clock.now() + wait };
+    let patience = move || if until == Moment::NEVER { wait } else { until - clock.now() };
+    // The rarer paths are boxed to keep the common future small.
+    let members = if members.len() > 1 { multi::merge(members)? } else { members };
+    loop {
+        let guard = match &*members {
+            [only] => take(only, patience()).await?,
+            several => Box::pin(multi::take_all(several, &patience)).await?,
+        };
+        let Some(guard) = guard else { return Ok(None) };
+        let keeps = members.iter().any(|member| !member.min_hold.is_zero());
+        if keeps && !Box::pin(keep(&members, &guard)).await? {
+            continue;
+        }
+        // A member may have been lost while others were awaited, or the task left unpolled.
+        if guard.is_held() {
+            for (member, part) in members.iter().zip(guard.parts()) {
+                start_limits(member, part);
+            }
+            return Ok(Some(guard));
+        }
+    }
+}
+
+async fn take(member: &Member, wait: Duration) -> Result<Option<Guard>> {
+    let client = member.locks.client();
+    let (reply, mut answer) = oneshot::channel();
+    let hold = Arc::new(Hold::new());
+    let patient = !wait.is_zero();
+    let (name, mode) = (member.name.clone(), member.mode);
+    let party = member.party_for(patient);
+    let request = Request { name: name.clone(), mode, party, patient, hold: hold.clone(), reply };
+    let place = client.step(|state, now| state.enter(now, request))?;
+    let guard = Guard::of(Part { locks: member.locks.clone(), name, mode, place, hold });
+    if patient && wait != Duration::MAX {
+        match Box::pin(tokio::time::timeout(wait, &mut answer)).await {
+            Ok(answer) => return Ok(heard(answer)?.then_some(guard)),
+            Err(_) => client.step(|state, now| state.lose_patience(now, place)),
+        }
+    }
+    Ok(heard(answer.await)?.then_some(guard))
+}
+
+/// Has the store keep each member for its `min_hold`. False if one was lost meanwhile.
+async fn keep(members: &[Member], guard: &Guard) -> Result<bool> {
+    for (member, part) in members.iter().zip(guard.parts()) {
+        if !member.min_hold.is_zero() {
+            let kept = part
+                .request(|state, now, reply| state.keep(now, part.place, member.min_hold, reply));
+            match heard(kept.await) {
+                Err(error) if error.kind() != ErrorKind::Lost => return Err(error),
+                Ok(true) => {}
+                _ => return Ok(false),
+            }
+        }
+    }
+    Ok(true)
+}
+
+fn start_limits(member: &Member, part: &Part) {
+    let client = member.locks.client();
+    if let Some(max_hold) = member.max_hold {
+        part.hold.cap(client.clock().now() + max_hold);
+    }
+    if !member.min_hold.is_zero() {
+        client.step(|state, _| state.promise_keep(part.place));
+    }
+}

@@ -1,0 +1,79 @@
+//! Every interval that the client keeps, derived from the lease and the time-out.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+use crate::Moment;
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timing {
+    pub(crate) lease: Duration,
+    pub(crate) timeout: Duration,
+}
+
+impl Timing {
+    /// How long one client's tasks pass a mutex among themselves before they rejoin the queue.
+    pub(crate) const RELAY_RUN: Duration = Duration::from_millis(3);
+
+    /// The period of the keeper's rounds.
+    pub(crate) fn tick(self) -> Duration {
+        (self.lease / 20).min(self.timeout / 10).clamp(MILLISECOND, 100 * MILLISECOND)
+    }
+
+    /// The deadline of a hold that the store confirmed in answer to a request sent at `sent`.
+    /// The margin covers clocks whose rates differ by 1%, and coarse timers.
+    pub(crate) fn deadline(self, sent: Moment) -> Moment {
+        sent + self.lease.saturating_sub(self.lease / 50 + 5 * MILLISECOND)
+    }
+
+    /// A tick early, so that the renewal leaves within a third of the lease.
+    pub(crate) fn renewal_due(self, renewed: Moment) -> Moment {
+        renewed + (self.lease / 3).saturating_sub(self.tick())
+    }
+
+    /// After this a grant is renewed before it becomes a guard, which would else start half spent.
+    pub(crate) fn fresh_until(self, renewed: Moment) -> Moment {
+        renewed + self.lease / 2
+    }
+
+    /// Short enough that a renewal stuck at the end of an outage of a third of the lease can
+    /// still be sent again in time.
+    pub(crate) fn renewal_attempt(self) -> Duration {
+        (self.lease / 6).min(Duration::from_secs(5))
+    }
+
+    /// Short enough to leave a caller a second attempt, on a new connection.
+    pub(crate) fn ordinary_attempt(self) -> Duration {
+        (self.timeout / 3).min(Duration::from_secs(5))
+    }
+
+    pub(crate) fn backoff(self) -> ExponentialBackoff {
+        // Jitter at most doubles a delay.
+        ExponentialBuilder::new()
+            .with_min_delay(2 * MILLISECOND)
+            .with_max_delay((self.lease / 40).min(250 * MILLISECOND))
+            .without_max_times()
+            .with_jitter()
+            .with_jitter_seed(fastrand::u64(..))
+            .build()
+    }
+
+    /// The longest that a waiter goes without looking, for expiries and lost wake-ups.
+    pub(crate) fn slowest_poll(self) -> Duration {
+        (self.lease / 4).min(500 * MILLISECOND)
+    }
+
+    /// The pace of a waiter that gets no wake-ups: quick near the front of a moving queue, slow
+    /// behind a long hold. Powers of two let the polls of many names share a batch.
+    pub(crate) fn poll(self, ahead: u32, still_for: Duration) -> Duration {
+        let millis = (still_for.as_millis() / 8).max((ahead / 2).into()).clamp(1, 1024);
+        (MILLISECOND * (1 << millis.ilog2())).min(self.slowest_poll())
+    }
+
+    pub(crate) fn sweep(self) -> Duration {
+        self.lease.min(Duration::from_secs(30))
+    }
+}
