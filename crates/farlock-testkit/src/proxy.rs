@@ -1,0 +1,199 @@
+//! A TCP proxy on loopback that misbehaves on demand.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+
+use crate::Port;
+
+/// What happens to the bytes that go one way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Flow {
+    /// They pass.
+    #[default]
+    Open,
+    /// They pass this much later.
+    Delayed(Duration),
+    /// They wait until the flow changes, and then arrive even if their sender has gone.
+    Held,
+    /// They are lost, and their connection is closed.
+    Lost,
+}
+
+#[derive(Clone, Copy)]
+struct Rules {
+    target: SocketAddr,
+    requests: Flow,
+    replies: Flow,
+    accepted: usize,
+    /// Connections are numbered as they are accepted. Those below these marks are affected.
+    reset_below: usize,
+    silent_below: usize,
+}
+
+/// Forwards its own port to a server. It has its own thread, so it works while a test's runtime
+/// is blocked.
+pub struct Proxy {
+    port: Port,
+    rules: watch::Sender<Rules>,
+    open: Arc<AtomicUsize>,
+    _stop: tokio::sync::oneshot::Sender<()>,
+}
+
+impl Proxy {
+    /// Starts a proxy to `target`, with both flows open.
+    pub fn to(target: SocketAddr) -> Self {
+        let port = Port::reserve();
+        let listener = std::net::TcpListener::bind(port.address()).expect("a reserved port");
+        listener.set_nonblocking(true).expect("a non-blocking listener");
+        let (requests, replies) = Default::default();
+        let rules = watch::Sender::new(Rules {
+            target,
+            requests,
+            replies,
+            accepted: 0,
+            reset_below: 0,
+            silent_below: 0,
+        });
+        let open = Arc::<AtomicUsize>::default();
+        let (stop, stopped) = tokio::sync::oneshot::channel();
+        let accepting = accept(listener, rules.clone(), open.clone());
+        std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            let runtime = runtime.expect("a runtime for the proxy");
+            runtime.spawn(accepting);
+            let _ = runtime.block_on(stopped);
+        });
+        Self { port, rules, open, _stop: stop }
+    }
+
+    /// Where clients connect.
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+
+    /// Sends new connections to another server, as a moved address would.
+    pub fn retarget(&self, target: SocketAddr) {
+        self.rules.send_modify(|rules| rules.target = target);
+    }
+
+    /// Sets what happens on the way to the server and on the way back, on all connections.
+    pub fn set(&self, requests: Flow, replies: Flow) {
+        self.rules.send_modify(|rules| (rules.requests, rules.replies) = (requests, replies));
+    }
+
+    /// Holds everything both ways, as a partition does.
+    pub fn silence(&self) {
+        self.set(Flow::Held, Flow::Held);
+    }
+
+    /// Lets everything pass again.
+    pub fn heal(&self) {
+        self.set(Flow::Open, Flow::Open);
+    }
+
+    /// Makes the open connections silent for good, and leaves new ones alone.
+    pub fn silence_open_connections(&self) {
+        self.rules.send_modify(|rules| rules.silent_below = rules.accepted);
+    }
+
+    /// Closes the open connections, and forgets what they held.
+    pub fn reset(&self) {
+        self.rules.send_modify(|rules| rules.reset_below = rules.accepted);
+    }
+
+    /// How many connections are open.
+    pub fn connections(&self) -> usize {
+        self.open.load(Ordering::SeqCst)
+    }
+}
+
+async fn accept(
+    listener: std::net::TcpListener,
+    rules: watch::Sender<Rules>,
+    open: Arc<AtomicUsize>,
+) {
+    let listener = TcpListener::from_std(listener).expect("a listener");
+    loop {
+        let Ok((client, _)) = listener.accept().await else { continue };
+        let number = rules.borrow().accepted;
+        rules.send_modify(|rules| rules.accepted += 1);
+        let (rules, open) = (rules.subscribe(), open.clone());
+        tokio::spawn(async move {
+            open.fetch_add(1, Ordering::SeqCst);
+            let _ = relay(client, number, rules).await;
+            open.fetch_sub(1, Ordering::SeqCst);
+        });
+    }
+}
+
+async fn relay(
+    mut client: TcpStream,
+    number: usize,
+    mut rules: watch::Receiver<Rules>,
+) -> std::io::Result<()> {
+    let target = rules.borrow().target;
+    let mut server = TcpStream::connect(target).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let unless_silent = move |rules: &Rules, flow| match number < rules.silent_below {
+        true => Flow::Held,
+        false => flow,
+    };
+    let requests =
+        pump(from_client, to_server, rules.clone(), |rules| unless_silent(rules, rules.requests));
+    let replies =
+        pump(from_server, to_client, rules.clone(), |rules| unless_silent(rules, rules.replies));
+    tokio::select! {
+        biased;
+        _ = rules.wait_for(|rules| number < rules.reset_below) => {}
+        () = requests => {}
+        () = replies => {}
+    }
+    Ok(())
+}
+
+/// Carries one direction until it ends. The end travels like the bytes do, so a held flow hides it.
+async fn pump(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    mut rules: watch::Receiver<Rules>,
+    flow: impl Fn(&Rules) -> Flow,
+) {
+    let (sender, mut chunks) = mpsc::channel(1024);
+    let read = async {
+        let mut buffer = vec![0; 16 * 1024];
+        loop {
+            let length = from.read(&mut buffer).await.unwrap_or(0);
+            let _ = sender.send((Instant::now(), buffer[..length].to_vec())).await;
+            if length == 0 {
+                std::future::pending::<()>().await;
+            }
+        }
+    };
+    let write = async {
+        while let Some((read_at, chunk)) = chunks.recv().await {
+            let passing = rules.wait_for(|rules| flow(rules) != Flow::Held).await;
+            match passing.map_or(Flow::Lost, |rules| flow(&rules)) {
+                Flow::Delayed(delay) => tokio::time::sleep_until(read_at + delay).await,
+                Flow::Lost => return,
+                Flow::Open | Flow::Held => {}
+            }
+            if chunk.is_empty() || to.write_all(&chunk).await.is_err() {
+                return;
+            }
+        }
+    };
+    tokio::select! {
+        () = read => {}
+        () = write => {}
+    }
+}
