@@ -98,6 +98,14 @@ pub fn full(name: &str) -> Error {
     ))
 }
 
+/// The refusal of a new claim by a server that may have forgotten holders.
+pub fn in_grace(left: std::time::Duration) -> Error {
+    ErrorKind::Unavailable.because(format_args!(
+        "the server has just restarted or been promoted, and grants nothing new for another \
+         {left:.1?} (restart_grace)"
+    ))
+}
+
 #[cfg(test)]
 mod tests {
     use super::Mode::{Exclusive, Read, Write};

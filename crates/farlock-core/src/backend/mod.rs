@@ -4,12 +4,14 @@
 //! cancellation, re-entry and loss detection are the client's work.
 
 mod context;
+mod credentials;
 mod op;
 
 use std::time::Duration;
 
 pub use async_trait::async_trait;
 pub use context::{Context, Hint};
+pub use credentials::{Credentials, Login};
 pub use op::{Action, Name, Op, Outcome, Serial, Ticket};
 
 use crate::{Finding, Queue, Result};
