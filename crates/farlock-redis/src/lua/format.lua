@@ -1,0 +1,50 @@
+-- The stored format. One hash holds a namespace. A lock's field is its name; the other fields start
+-- with a byte that UTF-8 never has. Numbers are packed big-endian, and times and tickets are
+-- doubles, which are exact for microseconds where Lua's own number formatting is not.
+
+local VERSION = 1
+
+local format = {
+  META = "\255meta",
+  SERVER = "\255server",
+  SWEEP = "\255sweep",
+  -- Followed by a claim's id and its lock's name.
+  CLAIM = "\254",
+}
+
+---The server's time in microseconds.
+---@return number
+function format.now()
+  local time = redis.call("TIME")
+  return time[1] * 1000000 + time[2]
+end
+
+---@param last_ticket number The floor of later tickets, in case the clock steps back.
+---@param grace_began number When the server last may have forgotten holders.
+---@return string
+function format.pack_meta(last_ticket, grace_began)
+  return struct.pack(">Bdd", VERSION, last_ticket, grace_began)
+end
+
+---Raises an error unless this version wrote the value.
+---@param value string|false
+---@return number last_ticket
+---@return number grace_began
+function format.unpack_meta(value)
+  if not value then
+    error({ err = "FARLOCK_RESET" })
+  end
+  local version = value:byte() or 0
+  if version > VERSION then
+    error({ err = "FARLOCK_FORMAT " .. version })
+  end
+  if version == VERSION and #value == 17 then
+    local last_ticket, grace_began = struct.unpack(">dd", value, 2)
+    if last_ticket >= 0 and last_ticket < 2 ^ 53 and grace_began >= 0 then
+      return last_ticket, grace_began
+    end
+  end
+  error({ err = "FARLOCK_DAMAGED" })
+end
+
+return format

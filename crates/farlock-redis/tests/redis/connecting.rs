@@ -1,0 +1,104 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use farlock_core::backend::{Credentials, Login};
+use farlock_core::{ErrorKind, Lock, Locks, Options};
+use farlock_redis::Redis;
+use farlock_testkit::redis::RedisServer;
+use farlock_testkit::{Port, Proxy};
+use tokio::time::{sleep, timeout};
+
+use crate::connect;
+
+#[tokio::test]
+async fn bad_urls_and_logins_name_their_cause_and_no_password() {
+    use ErrorKind::{Misconfigured, Unavailable};
+    let server = RedisServer::with(&["--requirepass", "right"]);
+    let (at, nobody) = (server.address(), Port::reserve());
+    for (url, kind, cause) in [
+        (format!("redis://:hunter2@{at}"), Misconfigured, "password was refused"),
+        (format!("redis://user:hunter2@{at}"), Misconfigured, "password was refused"),
+        (format!("redis://{at}"), Misconfigured, "needs a password"),
+        (format!("redis://:right@{at}/99"), Misconfigured, "DB index"),
+        (format!("redis://:hunter2@{at}/x"), Misconfigured, "database"),
+        (format!("redis://:hunter2/x@{at}"), Misconfigured, "percent-encoded"),
+        (format!("redis://:x?hunter2@{at}"), Misconfigured, "%3F"),
+        (format!("redis://:x#hunter2@{at}"), Misconfigured, "%23"),
+        (format!("redis://:hunter2@{at}?leese=1s"), Misconfigured, "\"leese\""),
+        (format!("redis://:hunter2@{at}?lease=30s"), Misconfigured, "set restart_grace to 30s"),
+        (format!("redis://:hunter2@{}", nobody.address()), Unavailable, "refused"),
+    ] {
+        let error = connect(&url).await.unwrap_err();
+        assert_eq!(error.kind(), kind, "{url}: {error}");
+        assert!(error.cause().contains(cause), "{url}: {error}");
+        assert!(!format!("{error:?}").contains("hunter2"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn credentials_are_fetched_for_each_new_connection() {
+    let server = RedisServer::start();
+    server.query::<()>(&["ACL", "SETUSER", "app", "on", ">old", "~*", "&*", "+@all"]);
+    let rotated = Arc::new(AtomicBool::new(false));
+    let credentials = Credentials::new({
+        let rotated = rotated.clone();
+        move || {
+            let password = if rotated.load(SeqCst) { "new" } else { "old" }.to_owned();
+            async move { Ok::<_, String>(Login { user: Some("app".to_owned()), password }) }
+        }
+    });
+    let redis = Redis::from_client(&redis::Client::open(server.url()).unwrap());
+    let mut options = Options::default();
+    options.restart_grace = Duration::ZERO;
+    let locks = Locks::connect(redis.with_credentials(credentials), options).await.unwrap();
+    let guard = locks.mutex("x").await.unwrap();
+    server.query::<()>(&["ACL", "SETUSER", "app", "resetpass", ">new"]);
+    rotated.store(true, SeqCst);
+    assert!(server.query::<usize>(&["CLIENT", "KILL", "USER", "app"]) > 0);
+    guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn holds_and_waits_outlast_reset_and_silent_connections() {
+    let proxy = Proxy::to(RedisServer::shared().address());
+    let url = format!("redis://{}?namespace=cuts&restart_grace=0&lease=2s", proxy.address());
+    let (a, b) = (connect(&url).await.unwrap(), connect(&url).await.unwrap());
+    let guard = a.mutex("x").await.unwrap();
+    let waiting = tokio::spawn(b.mutex("x").lock());
+    for cut in [Proxy::reset, Proxy::silence_open_connections] {
+        cut(&proxy);
+        sleep(Duration::from_secs(3)).await;
+        assert!(guard.is_held() && !waiting.is_finished());
+    }
+    guard.unlock().await.unwrap();
+    waiting.await.unwrap().unwrap().unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn release_pushes_the_grant_to_the_next_client_alone() {
+    use farlock_core::backend::{Action, Backend, Context, Op};
+    use futures_util::StreamExt;
+
+    let url = RedisServer::shared().url();
+    let holder = connect(&format!("{url}?namespace=push&restart_grace=0")).await.unwrap();
+    let guard = holder.mutex("x").await.unwrap();
+    let mut pubsub = redis::Client::open(&*url).unwrap().get_async_pubsub().await.unwrap();
+    let mut channels = Vec::new();
+    for _ in 0..2 {
+        let claimant = farlock_core::Claimant { id: uuid::Uuid::new_v4(), ..Default::default() };
+        channels.push([b"farlock:wake:", &claimant.id.as_bytes()[..]].concat());
+        pubsub.subscribe(channels.last()).await.unwrap();
+        let keeper = tokio::runtime::Handle::current();
+        let context = Context::detached(claimant, holder.options().clone(), keeper);
+        let backend = Redis::from_url(url.parse().unwrap()).unwrap();
+        let action = Action::Claim { mode: farlock_core::Mode::Exclusive, wait: true };
+        let claim = Op { name: "x".into(), serial: 1, action };
+        backend.connect(&context).await.unwrap().apply(&[claim]).await.unwrap();
+    }
+    guard.unlock().await.unwrap();
+    let mut messages = pubsub.on_message();
+    let first = timeout(Duration::from_secs(5), messages.next()).await.unwrap().unwrap();
+    assert_eq!(first.get_channel::<Vec<u8>>().unwrap(), channels[0]);
+    assert!(timeout(Duration::from_millis(200), messages.next()).await.is_err());
+}
