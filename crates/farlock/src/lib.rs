@@ -1,0 +1,33 @@
+//! Distributed locks behind one async API.
+//!
+//! ```
+//! use farlock::prelude::*;
+//!
+//! # #[tokio::main] async fn main() -> farlock::Result<()> {
+//! let locks = farlock::connect("memory:?namespace=shop").await?;
+//!
+//! let guard = locks.mutex("stock:1001").lock().await?; // renewed for as long as it lives
+//! println!("writing under fence {}", guard.fence());
+//! guard.unlock().await?; // dropping it releases too
+//! # Ok(()) }
+//! ```
+//!
+//! Each store is a feature: `redis`, `mysql`, `sqlite`, `zookeeper`. None is on by default, and
+//! `memory:` is always there.
+
+mod connect;
+
+pub use connect::{connect, connect_lazy};
+pub use farlock_core::backend::{Credentials, Login};
+pub use farlock_core::memory::Memory;
+pub use farlock_core::{
+    Acquiring, ClaimInfo, Claimant, Clock, Error, ErrorKind, Fence, Finding, Guard, Handle, Held,
+    Load, Lock, LockExt, Locks, Mode, Options, Owner, Queue, Result, RwLock, Semaphore, limits,
+};
+#[cfg(feature = "redis")]
+pub use farlock_redis::Redis;
+
+/// The traits whose methods take locks, and the types that signatures most often name.
+pub mod prelude {
+    pub use crate::{Fence, Guard, Held, Lock, LockExt, Locks, Owner};
+}
