@@ -1,0 +1,5 @@
+//! MySQL.
+
+use super::Store;
+
+pub(super) const STORES: &[Store] = &[];

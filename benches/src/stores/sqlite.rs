@@ -1,0 +1,5 @@
+//! SQLite.
+
+use super::Store;
+
+pub(super) const STORES: &[Store] = &[];

@@ -1,0 +1,5 @@
+//! ZooKeeper.
+
+use super::Store;
+
+pub(super) const STORES: &[Store] = &[];

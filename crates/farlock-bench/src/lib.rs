@@ -1,0 +1,19 @@
+//! The workloads and reports behind `farlock bench`, and behind the comparison with other locks.
+
+mod contender;
+mod measure;
+mod ours;
+mod results;
+mod workload;
+
+pub use contender::{Contender, Locker, Section};
+pub use measure::{Sample, drive};
+pub use ours::{Farlock, Kind};
+pub use results::{Row, Schedule, compare, table};
+pub use workload::{Names, Workload};
+
+/// Whatever a contender fails with.
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+
+/// A result whose error is any [`Error`].
+pub type Result<T> = std::result::Result<T, Error>;
