@@ -7,13 +7,14 @@ use std::time::Instant;
 use futures_util::future::select_all;
 use smallvec::{SmallVec, smallvec};
 use tokio::sync::oneshot;
+use tracing::Instrument;
 
 use crate::backend::Name;
 use crate::hold::Hold;
 use crate::state::{Place, Reply, State};
 use crate::{Error, ErrorKind, Fence, Locks, Mode, Moment, Result};
 
-type Answer = oneshot::Receiver<Result<bool>>;
+pub(crate) type Answer = oneshot::Receiver<Result<bool>>;
 
 pub(crate) fn heard(answer: Result<Result<bool>, oneshot::error::RecvError>) -> Result<bool> {
     answer.unwrap_or_else(|_| Err(Error::closed()))
@@ -43,6 +44,7 @@ impl Part {
     fn leave(&self, reply: Option<Reply>) {
         self.locks.client().step(|state, now| state.leave(now, self.place, reply));
         self.hold.wake();
+        tracing::debug!(lock = ?self.name, "letting go");
     }
 }
 
@@ -207,10 +209,11 @@ impl Guard {
     /// already sent may still take effect after that; see [`Guard::run_shielded`].
     pub async fn run<W: Future>(self, work: impl FnOnce(Held) -> W) -> Result<W::Output> {
         let held = self.0.clone();
+        let span = tracing::info_span!("locked", holds = ?held);
         let output = tokio::select! {
             biased;
             loss = self.lost() => return Err(loss),
-            output = async { work(held).await } => output,
+            output = async { work(held).await }.instrument(span) => output,
         };
         if let Err(error) = self.unlock().await {
             tracing::warn!(%error, "the work finished, but its unlock failed");
@@ -230,10 +233,12 @@ impl Guard {
         F: FnOnce(Held) -> W + Send + 'static,
         W: Future<Output: Send + 'static> + Send + 'static,
     {
-        tokio::spawn(self.run(work)).await.unwrap_or_else(|error| match error.try_into_panic() {
-            Ok(panic) => std::panic::resume_unwind(panic),
-            Err(_) => {
-                Err(ErrorKind::Closed.because("the runtime stopped before the work finished"))
+        tokio::spawn(self.run(work).in_current_span()).await.unwrap_or_else(|error| {
+            match error.try_into_panic() {
+                Ok(panic) => std::panic::resume_unwind(panic),
+                Err(_) => {
+                    Err(ErrorKind::Closed.because("the runtime stopped before the work finished"))
+                }
             }
         })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use smallvec::{SmallVec, smallvec};
 
 use crate::acquire::{Member, acquire};
-use crate::lock::without_end;
+use crate::lock::granted;
 use crate::state::Party;
 use crate::{Acquiring, Guard, Lock, Locks, Mode, Owner};
 
@@ -20,6 +20,7 @@ pub struct Handle {
 }
 
 impl Handle {
+    #[track_caller]
     pub(crate) fn new(locks: &Locks, name: &str, mode: Mode, party: Party) -> Self {
         Self { members: smallvec![Member::new(locks.clone(), name.into(), mode, party)] }
     }
@@ -62,7 +63,7 @@ impl Handle {
 
 impl Lock for Handle {
     fn try_lock_for(&self, wait: Duration) -> Acquiring<Option<Guard>> {
-        Box::pin(acquire(self.members.clone(), wait))
+        acquire(self.members.clone(), wait, Ok)
     }
 
     fn lock(&self) -> Acquiring<Guard> {
@@ -75,7 +76,7 @@ impl IntoFuture for Handle {
     type IntoFuture = Acquiring<Guard>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(without_end(acquire(self.members, Duration::MAX)))
+        acquire(self.members, Duration::MAX, granted)
     }
 }
 
@@ -84,6 +85,7 @@ impl IntoFuture for Handle {
 pub struct RwLock(Handle);
 
 impl RwLock {
+    #[track_caller]
     pub(crate) fn new(locks: &Locks, name: &str) -> Self {
         Self(Handle::new(locks, name, Mode::Write, Party::Alone))
     }
@@ -113,6 +115,7 @@ pub struct Semaphore {
 }
 
 impl Semaphore {
+    #[track_caller]
     pub(crate) fn new(locks: &Locks, name: &str, limit: u32) -> Self {
         let one = Handle::new(locks, name, Mode::Permits { count: 1, limit }, Party::Alone);
         Self { one: one.needing_a_queue(), limit }

@@ -31,14 +31,14 @@ pub trait Lock: Send + Sync {
 
     /// Waits in line for as long as it takes, while the store answers.
     fn lock(&self) -> Acquiring<Guard> {
-        Box::pin(without_end(self.try_lock_for(Duration::MAX)))
+        let acquiring = self.try_lock_for(Duration::MAX);
+        Box::pin(async move { granted(acquiring.await?) })
     }
 }
 
-pub(crate) async fn without_end(
-    wait: impl Future<Output = Result<Option<Guard>>>,
-) -> Result<Guard> {
-    wait.await?.ok_or_else(Error::closed)
+/// The end of a wait without a limit.
+pub(crate) fn granted(guard: Option<Guard>) -> Result<Guard> {
+    guard.ok_or_else(Error::closed)
 }
 
 impl<L: Lock + ?Sized> Lock for Box<L> {

@@ -8,7 +8,8 @@ use crate::backend::{Backend, Selection};
 use crate::client::Client;
 use crate::state::Party;
 use crate::{
-    Claimant, Fence, Finding, Handle, Load, Mode, Options, Queue, Result, RwLock, Semaphore, limits,
+    Claimant, Election, Fence, Finding, Handle, Load, Mode, Options, Queue, Result, RwLock,
+    Semaphore, limits, rule,
 };
 
 /// A client of one store. Make one for the process and clone it.
@@ -56,24 +57,34 @@ impl Locks {
 
     /// An exclusive lock. Clients are served in order of arrival. The tasks of one client pass it
     /// among themselves for a few milliseconds before that client rejoins the queue.
+    #[track_caller]
     pub fn mutex(&self, name: impl AsRef<str>) -> Handle {
         Handle::new(self, name.as_ref(), Mode::Exclusive, Party::Relay)
     }
 
     /// The same lock as [`Locks::mutex`], granted in strict order of arrival at the store among
     /// fair claims, across all tasks and clients.
+    #[track_caller]
     pub fn fair_mutex(&self, name: impl AsRef<str>) -> Handle {
         Handle::new(self, name.as_ref(), Mode::Exclusive, Party::Alone).needing_a_queue()
     }
 
     /// A lock that readers share and a writer has alone. Neither side starves.
+    #[track_caller]
     pub fn rwlock(&self, name: impl AsRef<str>) -> RwLock {
         RwLock::new(self, name.as_ref())
     }
 
     /// A semaphore of `limit` permits. While claims name different limits, the smallest counts.
+    #[track_caller]
     pub fn semaphore(&self, name: impl AsRef<str>, limit: u32) -> Semaphore {
         Semaphore::new(self, name.as_ref(), limit)
+    }
+
+    /// An election among all who campaign under this name.
+    #[track_caller]
+    pub fn election(&self, name: impl AsRef<str>) -> Election {
+        Election::new(self, name.as_ref())
     }
 
     /// The locks in use whose names start with `prefix`, sorted by name.
@@ -82,7 +93,7 @@ impl Locks {
     ///
     /// It changes nothing.
     pub async fn list(&self, prefix: &str) -> Result<Vec<Queue>> {
-        let mut queues = self.select(prefix, |prefix| Selection::Prefix(prefix)).await?;
+        let mut queues = self.client().select(prefix, |prefix| Selection::Prefix(prefix)).await?;
         queues.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(queues)
     }
@@ -94,18 +105,8 @@ impl Locks {
     /// It changes nothing.
     pub async fn show(&self, name: &str) -> Result<Queue> {
         limits::check_name(name)?;
-        let found = self.select(name, |name| Selection::Name(name)).await?.pop();
+        let found = self.client().select(name, |name| Selection::Name(name)).await?.pop();
         Ok(found.unwrap_or(Queue { name: name.to_owned(), claims: Vec::new(), damaged: false }))
-    }
-
-    async fn select(&self, text: &str, how: fn(&str) -> Selection<'_>) -> Result<Vec<Queue>> {
-        let text: Arc<str> = text.into();
-        self.client()
-            .errand(move |connection| {
-                let text = text.clone();
-                Box::pin(async move { connection.list(how(&text)).await })
-            })
-            .await
     }
 
     /// Forbids a lock's holders to renew, and counts them. With a `fence`, only the holder that
@@ -145,6 +146,18 @@ impl Locks {
         self.client().errand(|connection| connection.ping()).await
     }
 
+    /// Whether the store answers and would grant a lock now: for a readiness probe.
+    ///
+    /// # Cancel safety
+    ///
+    /// It changes nothing.
+    pub async fn health(&self) -> Result<()> {
+        match self.ping().await? {
+            Duration::ZERO => Ok(()),
+            left => Err(rule::in_grace(left)),
+        }
+    }
+
     /// The server's version, this user's rights, and the settings that the promises rest on.
     ///
     /// # Cancel safety
@@ -179,7 +192,7 @@ impl Locks {
 
     /// The lease in force: that of the options, unless the store negotiated another.
     pub fn lease(&self) -> Duration {
-        self.client().step(|state, _| state.timing().lease)
+        self.client().timing().lease
     }
 
     /// What this client has on its hands.

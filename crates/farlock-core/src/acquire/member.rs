@@ -1,5 +1,6 @@
 //! One lock of a handle, and the checks on it.
 
+use std::panic::Location;
 use std::time::Duration;
 
 use crate::backend::Name;
@@ -12,15 +13,17 @@ pub(crate) struct Member {
     pub(crate) name: Name,
     pub(crate) mode: Mode,
     pub(crate) party: Party,
+    pub(crate) site: &'static Location<'static>,
     pub(crate) needs_queue: bool,
     pub(crate) max_hold: Option<Duration>,
     pub(crate) min_hold: Duration,
 }
 
 impl Member {
+    #[track_caller]
     pub(crate) fn new(locks: Locks, name: Name, mode: Mode, party: Party) -> Self {
-        let (max_hold, min_hold) = (None, Duration::ZERO);
-        Self { locks, name, mode, party, needs_queue: false, max_hold, min_hold }
+        let (site, max_hold, min_hold) = (Location::caller(), None, Duration::ZERO);
+        Self { locks, name, mode, party, site, needs_queue: false, max_hold, min_hold }
     }
 
     pub(super) fn check(&self) -> Result<()> {

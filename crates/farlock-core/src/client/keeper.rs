@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::{Client, lane};
+use super::{Client, lane, long_waits};
 use crate::state::{Carrier, Lane, Round};
 use crate::{Clock, ErrorKind, Result};
 
@@ -64,6 +64,7 @@ pub(super) async fn keep(client: Arc<Client>) {
     }
     helpers.spawn(listen(client.clone()));
     helpers.spawn(sweep(client.clone()));
+    helpers.spawn(long_waits::report(client.clone()));
     let flushed = loop {
         match client.step(|state, now| state.round(now)) {
             Round::Next(at) => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Client;
 use super::link::Link;
 use crate::state::{Carrier, Departure, Lane};
+use crate::telemetry;
 
 /// Hands the outbox to the keeper when the caller's runtime drops the lane, polled or not.
 struct Post {
@@ -36,10 +37,9 @@ impl Post {
         loop {
             match client.step(|state, now| state.depart(now, lane)) {
                 Departure::Batch { flight, ops, time_limit } => {
+                    let timer = telemetry::Timer::start();
                     let result = link.apply(client, time_limit, &ops).await;
-                    if let Err(error) = &result {
-                        tracing::debug!(%error, operations = ops.len(), "a batch failed");
-                    }
+                    telemetry::batch(timer, ops.len(), result.as_ref().err());
                     client.step(|state, now| state.land(now, lane, flight, &ops, result));
                     if ops.len() > 1 {
                         // The tasks just woken fill the next batch. Otherwise the first of them

@@ -3,6 +3,7 @@
 mod keeper;
 mod lane;
 mod link;
+mod long_waits;
 
 use std::sync::Arc;
 
@@ -12,10 +13,10 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use uuid::Uuid;
 
-use crate::backend::{Backend, Capabilities, Connection, Context};
+use crate::backend::{Backend, Capabilities, Connection, Context, Selection};
 use crate::state::{Carrier, Lane, State};
 use crate::timing::Timing;
-use crate::{Claimant, Clock, Error, Moment, Options, Result};
+use crate::{Claimant, Clock, Error, Moment, Options, Queue, Result};
 use link::Link;
 
 pub(crate) struct Client {
@@ -87,7 +88,7 @@ impl Client {
         &self.lane_bells[lane.outbox][lane.carrier as usize]
     }
 
-    fn timing(&self) -> Timing {
+    pub(crate) fn timing(&self) -> Timing {
         self.state.lock().timing()
     }
 
@@ -118,6 +119,19 @@ impl Client {
             tokio::time::timeout(limit, errand).await.unwrap_or(Err(Error::unanswered(timeout)))
         };
         self.context.keeper.spawn(bounded).await.unwrap_or_else(|_| Err(Error::closed()))
+    }
+
+    pub(crate) async fn select(
+        self: &Arc<Self>,
+        text: &str,
+        how: fn(&str) -> Selection<'_>,
+    ) -> Result<Vec<Queue>> {
+        let text: Arc<str> = text.into();
+        self.errand(move |connection| {
+            let text = text.clone();
+            Box::pin(async move { connection.list(how(&text)).await })
+        })
+        .await
     }
 
     pub(crate) async fn until_closed(&self) -> Result<()> {

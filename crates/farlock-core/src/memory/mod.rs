@@ -11,12 +11,12 @@ pub use table::Table;
 use uuid::Uuid;
 
 use crate::backend::{
-    Backend, Capabilities, Connection, Context, Op, Outcome, Selection, Ticket, async_trait,
+    Backend, Capabilities, Connection, Context, Hint, Op, Outcome, Selection, Ticket, async_trait,
 };
-use crate::{ErrorKind, Moment, Queue, Result, StoreUrl};
+use crate::{ClaimInfo, Clock, ErrorKind, Locks, Moment, Options, Queue, Result, StoreUrl};
 
 /// The memory backend. Clones share one store, whose clients must all use the same
-/// [`Clock`](crate::Clock).
+/// [`Clock`].
 #[derive(Clone, Default)]
 pub struct Memory(Arc<Mutex<Store>>);
 
@@ -44,6 +44,26 @@ impl Memory {
         Ok(PROCESS_WIDE.clone())
     }
 
+    /// A client for a test, which keeps time by tokio's clock and so works when that is paused.
+    /// It needs a runtime.
+    pub fn test_client(&self) -> Result<Locks> {
+        Locks::connect_lazy(self.clone(), Options { clock: Clock::Tokio, ..Options::default() })
+    }
+
+    /// Makes the present holders of `name`, in every namespace, lose it at once.
+    pub fn lose(&self, name: &str) {
+        let listeners: Vec<Context> = self.0.lock().listeners.values().cloned().collect();
+        let mut losers = Vec::new();
+        for context in listeners {
+            let access = Access { store: self.clone(), context };
+            let queues = access.with_table(|table, now| table.list(now, Selection::Name(name)));
+            let own = |holder: &&ClaimInfo| holder.claimant.id == access.context.claimant().id;
+            let holders = queues.iter().flat_map(Queue::holders).filter(own);
+            losers.extend(holders.map(|holder| (access.context.clone(), holder.serial)));
+        }
+        losers.into_iter().for_each(|(context, serial)| context.hint(Hint::Gone(serial)));
+    }
+
     /// How many names have something stored in `namespace`.
     pub fn stored_names(&self, namespace: &str) -> usize {
         self.0.lock().namespaces.get(namespace).map_or(0, Table::stored_names)
@@ -57,23 +77,12 @@ impl Backend for Memory {
     }
 
     async fn connect(&self, context: &Context) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(Access { store: self.clone(), context: context.clone() }))
-    }
-
-    async fn listen(&self, context: &Context) -> Result<()> {
-        let listening = Access { store: self.clone(), context: context.clone() };
-        let _listening = Listening(listening);
-        self.0.lock().listeners.insert(context.claimant().id, context.clone());
+        let mut store = self.0.lock();
+        store.listeners.retain(|_, listener| listener.client.strong_count() > 0);
+        store.listeners.insert(context.claimant().id, context.clone());
+        drop(store);
         context.set_pushing(true);
-        std::future::pending().await
-    }
-}
-
-struct Listening(Access);
-
-impl Drop for Listening {
-    fn drop(&mut self) {
-        self.0.store.0.lock().listeners.remove(&self.0.context.claimant().id);
+        Ok(Box::new(Access { store: self.clone(), context: context.clone() }))
     }
 }
 
@@ -83,7 +92,7 @@ struct Access {
 }
 
 impl Access {
-    fn with_table<T>(&self, change: impl FnOnce(&mut Table, Moment) -> T) -> Result<T> {
+    fn with_table<T>(&self, change: impl FnOnce(&mut Table, Moment) -> T) -> T {
         let options = self.context.options();
         let mut store = self.store.0.lock();
         let table = store.namespaces.entry(options.namespace.clone()).or_insert_with(|| {
@@ -98,7 +107,7 @@ impl Access {
             .collect();
         drop(store);
         hints.into_iter().for_each(|(listener, hint)| listener.hint(hint));
-        Ok(output)
+        output
     }
 }
 
@@ -106,21 +115,22 @@ impl Access {
 impl Connection for Access {
     async fn apply(&mut self, batch: &[Op]) -> Result<Vec<Outcome>> {
         let (claimant, lease) = (&self.context.claimant, self.context.options().lease);
-        self.with_table(|table, now| {
+        Ok(self.with_table(|table, now| {
             batch.iter().map(|op| table.apply(now, claimant, lease, op)).collect()
-        })
+        }))
     }
 
     async fn list(&mut self, selection: Selection<'_>) -> Result<Vec<Queue>> {
-        self.with_table(|table, now| table.list(now, selection))
+        Ok(self.with_table(|table, now| table.list(now, selection)))
     }
 
     async fn revoke(&mut self, name: &str, ticket: Ticket) -> Result<bool> {
-        self.with_table(|table, now| table.revoke(now, name, ticket))
+        Ok(self.with_table(|table, now| table.revoke(now, name, ticket)))
     }
 
     async fn sweep(&mut self) -> Result<bool> {
-        self.with_table(Table::sweep).map(|()| false)
+        self.with_table(Table::sweep);
+        Ok(false)
     }
 
     async fn ping(&mut self) -> Result<Duration> {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ pub(crate) struct Request {
     pub(crate) name: Name,
     pub(crate) mode: Mode,
     pub(crate) party: Party,
+    pub(crate) site: &'static Location<'static>,
     pub(crate) patient: bool,
     pub(crate) hold: Arc<Hold>,
     pub(crate) reply: Reply,
@@ -31,7 +33,7 @@ pub(crate) struct Place {
 
 impl State {
     pub(crate) fn enter(&mut self, now: Moment, request: Request) -> Result<Place> {
-        let Request { name, mode, party, patient, hold, reply } = request;
+        let Request { name, mode, party, site, patient, hold, reply } = request;
         let party_key = (name, party);
         let joined = self.by_party.get(&party_key).copied();
         let re_entering = match (joined, party) {
@@ -54,7 +56,7 @@ impl State {
         let id = self.next_id();
         self.callers += 1;
         let entry = &mut self.entries[key];
-        entry.waiters.push_back(Waiter { id, mode, hold, since: now, patient, reply });
+        entry.waiters.push_back(Waiter { id, mode, site, hold, since: now, patient, reply });
         entry.impatient |= !patient;
         self.settle(now, key, None);
         if !patient && joined.is_some() {
@@ -91,6 +93,7 @@ impl State {
             mode,
             waiters: VecDeque::with_capacity(1),
             impatient: false,
+            reported: false,
             holders: SmallVec::new(),
             claim: None,
         });
@@ -126,8 +129,8 @@ impl State {
             return self.effects.reply(reply, Ok(true));
         };
         if let Some(index) = entry.holders.iter().position(|holder| holder.id == place.id) {
-            let hold = entry.holders.remove(index).hold;
-            hold.end(End::Released);
+            let holder = entry.holders.remove(index);
+            holder.hold.end(End::Released);
         } else if let Some(waiter) =
             entry.waiter_index(place.id).and_then(|index| entry.waiters.remove(index))
         {

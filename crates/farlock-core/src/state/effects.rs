@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
 use super::Lane;
-use crate::Result;
 use crate::backend::Name;
 use crate::hold::{End, Hold};
+use crate::{Result, telemetry};
 
 /// Where a caller hears how its request went. `Ok(false)` means busy.
 pub(crate) type Reply = oneshot::Sender<Result<bool>>;
@@ -47,7 +47,7 @@ impl Effects {
                 Effect::Reply(reply, result) => drop(reply.send(result)),
                 Effect::Lost(hold, name, end) => {
                     hold.wake();
-                    tracing::warn!(lock = ?name, fence = %hold.fence(), "the hold {end}");
+                    telemetry::lost(&name, hold.fence(), end);
                 }
                 Effect::Wake(lane) => wake(lane),
                 Effect::WakeKeeper => wake_keeper(),

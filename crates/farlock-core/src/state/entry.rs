@@ -1,6 +1,7 @@
 //! An entry: the callers that share one claim at a time, and that claim.
 
 use std::collections::VecDeque;
+use std::panic::Location;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -32,6 +33,8 @@ pub(super) struct Entry {
     pub(super) waiters: VecDeque<Waiter>,
     /// Whether some waiter may have run out of patience. It spares a search on every answer.
     pub(super) impatient: bool,
+    /// Whether its long wait has been logged.
+    pub(super) reported: bool,
     /// An owner's lost holds stay here until their guards go, so that re-entry reports the loss.
     pub(super) holders: SmallVec<[Holder; 1]>,
     pub(super) claim: Option<Claim>,
@@ -40,6 +43,7 @@ pub(super) struct Entry {
 pub(super) struct Waiter {
     pub(super) id: u64,
     pub(super) mode: Mode,
+    pub(super) site: &'static Location<'static>,
     pub(super) hold: Arc<Hold>,
     pub(super) since: Moment,
     pub(super) patient: bool,
@@ -49,6 +53,7 @@ pub(super) struct Waiter {
 pub(super) struct Holder {
     pub(super) id: u64,
     pub(super) mode: Mode,
+    pub(super) site: &'static Location<'static>,
     pub(super) hold: Arc<Hold>,
     /// Why the hold ended, once its guard has been told.
     pub(super) end: Option<End>,

@@ -9,6 +9,7 @@ mod callers;
 mod effects;
 mod entry;
 mod flights;
+mod long_waits;
 mod outbox;
 mod polls;
 mod rounds;

@@ -1,6 +1,6 @@
 //! Brings an entry's claim in line with what its callers want.
 
-use super::entry::{Claim, Holder, Keep, Key, Run};
+use super::entry::{Claim, Holder, Keep, Key, Run, Waiter};
 use super::{Party, Reply, State};
 use crate::backend::{Action, Op};
 use crate::timing::Timing;
@@ -53,14 +53,14 @@ impl State {
             }
             _ => return,
         };
-        claim.run = Some(run);
+        (claim.run, entry.reported) = (Some(run), false);
         let served = if entry.party == Party::Relay { 1 } else { entry.waiters.len() };
         for waiter in entry.waiters.drain(..served) {
             waiter
                 .hold
                 .begin(Fence::of_pass(ticket, run.pass), self.timing.deadline(claim.renewed));
-            let holder = Holder { id: waiter.id, mode: waiter.mode, hold: waiter.hold, end: None };
-            entry.holders.push(holder);
+            let Waiter { id, mode, site, hold, .. } = waiter;
+            entry.holders.push(Holder { id, mode, site, hold, end: None });
             self.effects.reply(Some(waiter.reply), Ok(true));
         }
         self.report_busy(key);
