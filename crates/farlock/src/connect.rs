@@ -40,7 +40,7 @@ macro_rules! behind {
     }};
 }
 
-fn parse(url: &str) -> Result<(Box<dyn Backend>, Options)> {
+pub(crate) fn parse(url: &str) -> Result<(Box<dyn Backend>, Options)> {
     let mut url: StoreUrl = url.parse()?;
     let options = url.take_options()?;
     let backend = match url.scheme() {

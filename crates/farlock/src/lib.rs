@@ -13,16 +13,26 @@
 //! ```
 //!
 //! Each store is a feature: `redis`, `mysql`, `sqlite`, `zookeeper`. None is on by default, and
-//! `memory:` is always there.
+//! `memory:` is always there. The features `blocking`, `metrics`, `serde` and `tower` add what
+//! they name.
 
+#[cfg(feature = "blocking")]
+pub mod blocking;
+#[cfg(feature = "serde")]
+mod config;
 mod connect;
+#[cfg(feature = "tower")]
+pub mod tower;
 
+#[cfg(feature = "serde")]
+pub use config::Config;
 pub use connect::{connect, connect_lazy};
 pub use farlock_core::backend::{Credentials, Login};
 pub use farlock_core::memory::Memory;
 pub use farlock_core::{
-    Acquiring, ClaimInfo, Claimant, Clock, Error, ErrorKind, Fence, Finding, Guard, Handle, Held,
-    Load, Lock, LockExt, Locks, Mode, Options, Owner, Queue, Result, RwLock, Semaphore, limits,
+    Acquiring, ClaimInfo, Claimant, Clock, Election, Error, ErrorKind, Fence, Finding, Follower,
+    Guard, Handle, Held, Leader, Leadership, Load, Lock, LockExt, Locks, Mode, Options, Owner,
+    Queue, Result, RwLock, Semaphore, limits,
 };
 #[cfg(feature = "redis")]
 pub use farlock_redis::Redis;
