@@ -1,0 +1,238 @@
+//! The client's one session: keeps it connected, and starts another when it expires.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use farlock_core::backend::{Context, Serial};
+use farlock_core::{Error, ErrorKind, Moment, Result};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use zookeeper_client::{Client, SessionInfo};
+
+use crate::address::Address;
+use crate::dial::{Dialed, Driver, dial};
+use crate::errors::{disconnected, unavailable};
+use crate::layout::Layout;
+use crate::ledger::Ledger;
+use crate::link::Link;
+use crate::namespace::Namespace;
+use crate::node::ClaimId;
+use crate::note::Note;
+use crate::sweep::Sweep;
+use crate::turns::Turns;
+
+/// The time-out that is asked for also bounds the handshake, which needs about this long.
+const SHORTEST_LEASE: Duration = Duration::from_secs(1);
+
+/// What outlasts a connection.
+pub(crate) struct Session {
+    pub(crate) address: Address,
+    pub(crate) layout: Layout,
+    pub(crate) context: Context,
+    /// The data of this client's nodes.
+    pub(crate) note: Vec<u8>,
+    pub(crate) ledger: Mutex<Ledger>,
+    pub(crate) turns: Turns,
+    pub(crate) sweep: Mutex<Sweep>,
+}
+
+impl Session {
+    pub(crate) fn now(&self) -> Moment {
+        self.context.options().clock.now()
+    }
+
+    pub(crate) fn id(&self, serial: Serial) -> ClaimId {
+        ClaimId { client: self.context.claimant().id, serial }
+    }
+
+    pub(crate) fn pass_on_hints(&self) {
+        let hints = self.ledger.lock().take_hints();
+        hints.into_iter().for_each(|hint| self.context.hint(hint));
+    }
+}
+
+/// The session's task. Dropping this closes the session.
+pub(crate) struct Running {
+    route: Route,
+    closing: CancellationToken,
+    _close: DropGuard,
+}
+
+/// Leads to the session's present connection.
+#[derive(Clone)]
+pub(crate) struct Route {
+    link: watch::Receiver<Result<Arc<Link>>>,
+    patience: Duration,
+}
+
+impl Running {
+    pub(crate) fn start(address: Address, layout: Layout, context: Context) -> Self {
+        let (keeper, options) = (context.keeper().clone(), context.options().clone());
+        let session = Session {
+            address,
+            layout,
+            note: Note::of(context.claimant()).encode(),
+            ledger: Mutex::new(Ledger::new(context.claimant().id)),
+            turns: Turns::default(),
+            sweep: Mutex::default(),
+            context,
+        };
+        let unanswered = format!("ZooKeeper at {} has not answered yet", session.address.hosts);
+        let (link, receiver) = watch::channel(Err(unavailable(unanswered)));
+        let closing = CancellationToken::new();
+        let lease = options.lease.max(SHORTEST_LEASE);
+        let minder =
+            Minder { session: session.into(), link, closing: closing.clone(), lease, known: None };
+        keeper.spawn(minder.run());
+        // Shorter than the client's attempts, so that callers hear the cause and not a time-out.
+        let route = Route { link: receiver, patience: options.timeout * 3 / 10 };
+        Self { route, _close: closing.clone().drop_guard(), closing }
+    }
+
+    pub(crate) fn route(&self) -> Route {
+        self.route.clone()
+    }
+
+    pub(crate) async fn close(&self) {
+        self.closing.cancel();
+        let mut link = self.route.link.clone();
+        while link.changed().await.is_ok() {}
+    }
+}
+
+impl Route {
+    /// Waits a little for a connection, unless waiting will not bring one.
+    pub(crate) async fn link(&mut self) -> Result<Arc<Link>> {
+        let is_settled = |link: &Result<Arc<Link>>| match link {
+            Ok(link) => !link.ended.is_cancelled(),
+            Err(error) => error.kind() != ErrorKind::Unavailable,
+        };
+        if !is_settled(&self.link.borrow()) {
+            let _ = timeout(self.patience, self.link.wait_for(is_settled)).await;
+        }
+        self.link.borrow().clone()
+    }
+}
+
+struct Minder {
+    session: Arc<Session>,
+    link: watch::Sender<Result<Arc<Link>>>,
+    closing: CancellationToken,
+    /// The time-out that the server last gave, or the one to ask for.
+    lease: Duration,
+    known: Option<SessionInfo>,
+}
+
+impl Minder {
+    async fn run(mut self) {
+        let pauses = |lease: Duration| {
+            ExponentialBuilder::new()
+                .with_min_delay(Duration::from_millis(5))
+                .with_max_delay((lease / 40).min(Duration::from_millis(250)))
+                .without_max_times()
+                .with_jitter()
+                .build()
+        };
+        let mut pause = pauses(self.lease);
+        let closing = self.closing.clone();
+        while let Some(dialed) = closing.run_until_cancelled(self.dial()).await {
+            let began = self.session.now();
+            let served = match dialed {
+                Ok((client, driver)) => self.serve(client, driver).await,
+                Err(error) => Err(error),
+            };
+            let Err(error) = served else { return };
+            tracing::debug!(%error, "no connection to ZooKeeper");
+            if self.session.now() > began + silence(self.lease) {
+                pause = pauses(self.lease);
+            }
+            drop(self.link.send_replace(Err(error)));
+            closing.run_until_cancelled(sleep(pause.next().unwrap_or_default())).await;
+        }
+    }
+
+    async fn dial(&mut self) -> Result<(Client, Driver)> {
+        loop {
+            let (address, known) = (&self.session.address, self.known.clone());
+            match dial(address, known, self.lease, silence(self.lease)).await? {
+                Dialed::Connected(client, driver) if client.session_timeout() == self.lease => {
+                    self.known = Some(client.session().clone());
+                    self.session.context.set_lease(self.lease);
+                    return Ok((client, driver));
+                }
+                // Every interval follows from the time-out, so a session starts over with it.
+                Dialed::Connected(client, driver) => {
+                    let (asked, given) = (self.lease, client.session_timeout());
+                    tracing::warn!(?asked, ?given, "ZooKeeper's session limits changed the lease");
+                    self.forget();
+                    self.lease = given;
+                    drop(client);
+                    let _ = timeout(silence(asked), driver).await;
+                }
+                Dialed::Expired if self.known.is_some() => {
+                    tracing::warn!("the ZooKeeper session has expired; starting another");
+                    self.forget();
+                }
+                Dialed::Expired => return Err(unavailable("ZooKeeper refused a new session")),
+            }
+        }
+    }
+
+    fn forget(&mut self) {
+        self.known = None;
+        self.session.ledger.lock().lose_all();
+        self.session.pass_on_hints();
+    }
+
+    /// Returns once the connection has failed, or without an error once the session is closed.
+    async fn serve(&self, client: Client, mut driver: Driver) -> Result<()> {
+        let mut state = client.state_watcher();
+        let mut opened = None;
+        let work = async {
+            let namespace = Namespace::open(&client, &self.session).await?;
+            let link = Arc::new(Link::new(self.session.clone(), client, namespace));
+            opened = Some(link.clone());
+            drop(self.link.send_replace(Ok(link.clone())));
+            link.while_up(link.tend()).await.map(|never| match never {})
+        };
+        let ended: Result<(), Error> = tokio::select! {
+            biased;
+            () = &mut driver => Err(disconnected()),
+            _ = state.changed() => Err(disconnected()),
+            failed = work => failed,
+            () = self.closing.cancelled() => Ok(()),
+        };
+        let Err(error) = ended else {
+            self.close(opened, driver).await;
+            return Ok(());
+        };
+        if let Some(link) = opened {
+            link.end(Some(driver));
+        }
+        Err(error)
+    }
+
+    /// The library closes the session when its last handle goes.
+    async fn close(&self, link: Option<Arc<Link>>, mut driver: Driver) {
+        drop(self.link.send_replace(Err(disconnected())));
+        let tidy = async move {
+            if let Some(link) = link {
+                let _ = link.while_up(link.remove_idle_parents(Moment::default(), 0)).await;
+                link.end(None);
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = &mut driver => {}
+            () = tidy => {}
+        }
+    }
+}
+
+/// How long a server may say nothing before another is tried. The library pings at 3/8 of this.
+pub(crate) fn silence(lease: Duration) -> Duration {
+    lease / 8
+}

@@ -1,0 +1,166 @@
+//! Creating and deleting claims' nodes, many to a transaction.
+
+use farlock_core::Result;
+use farlock_core::backend::{Action, Name, Op, Outcome};
+use zookeeper_client::{CreateMode, Error as Refusal, Stat};
+
+use crate::batch::Job;
+use crate::errors::{self, unavailable, unexpected_reply};
+use crate::layout::PARENT_MARK;
+use crate::ledger::Ledger;
+use crate::line::{Claim, Place};
+use crate::link::{Change, Fate, Link, Step};
+use crate::node::{self, Life, Node};
+
+/// The first attempt guesses which parents exist, and the second has looked. After that each
+/// change goes alone, since something keeps failing its neighbours.
+const SHARED_ATTEMPTS: usize = 2;
+const ATTEMPTS: usize = 8;
+
+impl Link {
+    pub(crate) fn path(&self, name: &str, claim: &Claim, life: Life) -> Option<String> {
+        let id = self.session.id(claim.serial);
+        let node = node::name(id, claim.mode, life, claim.place?.sequence);
+        Some(self.session.layout.child(name, &node))
+    }
+
+    /// Carries out releases and claims. Each comes with its transaction's group.
+    pub(crate) async fn write(&self, mut pending: Vec<(usize, &mut Job)>) -> Result<()> {
+        for attempt in 0..ATTEMPTS {
+            let (mut changes, mut changed) = (Vec::new(), Vec::new());
+            {
+                let mut ledger = self.session.ledger.lock();
+                pending.retain_mut(|(group, job)| {
+                    let Some(steps) = self.plan(&mut ledger, job, &mut changed) else {
+                        return false;
+                    };
+                    let group = if attempt < SHARED_ATTEMPTS { *group } else { changes.len() };
+                    changes.push(Change { steps, group });
+                    true
+                });
+            }
+            if changes.is_empty() {
+                return Ok(());
+            }
+            // The listings leave right behind the writes, and so share their round trip.
+            let committing = self.commit(&changes);
+            let listing = self.begin_look(changed);
+            let fates = committing.await?;
+            let mut again = Vec::new();
+            {
+                let mut ledger = self.session.ledger.lock();
+                for (((group, job), change), fate) in pending.into_iter().zip(&changes).zip(fates) {
+                    if !self.record(&mut ledger, job, change, fate)? {
+                        again.push((group, job));
+                    }
+                }
+            }
+            listing.await?;
+            if again.is_empty() {
+                return Ok(());
+            }
+            if attempt == SHARED_ATTEMPTS {
+                // It notices if the whole namespace has been deleted.
+                self.stamp().await?;
+            }
+            self.begin_look(again.iter().map(|(_, job)| job.op.name.clone()).collect()).await?;
+            pending = again;
+        }
+        for (_, job) in pending {
+            let cause = format_args!("the parent of {:?} keeps changing", job.op.name);
+            job.outcome = Some(Outcome::Failed(unavailable(cause)));
+        }
+        Ok(())
+    }
+
+    /// The steps that a job still needs. `changed` gets the names that must be listed after them.
+    fn plan(
+        &self,
+        ledger: &mut Ledger,
+        job: &mut Job,
+        changed: &mut Vec<Name>,
+    ) -> Option<Vec<Step<'_>>> {
+        let Op { name, serial, action } = &job.op;
+        let Action::Claim { mode, .. } = *action else {
+            return self.plan_release(ledger, job, changed);
+        };
+        let line = ledger.line(name);
+        if line.enrol(*serial, mode, self.session.now()).place.is_some() {
+            return None;
+        }
+        let layout = &self.session.layout;
+        let path = layout.child(name, &node::stem(self.session.id(*serial), mode, Life::Session));
+        let create = Step::Create(path, &self.session.note, CreateMode::EphemeralSequential);
+        if line.has_parent {
+            changed.push(name.clone());
+            return Some(vec![create]);
+        }
+        Some(vec![Step::Create(layout.parent(name), PARENT_MARK, CreateMode::Container), create])
+    }
+
+    fn plan_release(
+        &self,
+        ledger: &mut Ledger,
+        job: &mut Job,
+        changed: &mut Vec<Name>,
+    ) -> Option<Vec<Step<'_>>> {
+        let (name, serial, client) = (&job.op.name, job.op.serial, ledger.client);
+        let line = ledger.line(name);
+        let Some(path) = line.claim(serial).and_then(|claim| self.path(name, claim, Life::Session))
+        else {
+            line.remove(serial);
+            job.outcome = Some(Outcome::Gone);
+            return None;
+        };
+        let mut steps = vec![Step::Delete(path, None)];
+        match line.heir(serial, client) {
+            // This spares a listing, whose cost grows with the queue.
+            Some(heir) => steps.push(Step::Check(self.session.layout.child(name, &heir.name), -1)),
+            None if line.has_waiters() => changed.push(name.clone()),
+            None => {}
+        }
+        Some(steps)
+    }
+
+    /// Says whether the job is done with.
+    fn record(
+        &self,
+        ledger: &mut Ledger,
+        job: &mut Job,
+        change: &Change<'_>,
+        fate: Fate,
+    ) -> Result<bool> {
+        let Op { name, serial, action } = &job.op;
+        let line = ledger.line(name);
+        match (fate, action) {
+            (Fate::Undone | Fate::Refused(Refusal::NoNode | Refusal::NodeExists), _) => {
+                return Ok(false);
+            }
+            (Fate::Refused(refusal), _) => {
+                let error = errors::at(&self.session.layout.parent(name), refusal);
+                job.outcome = Some(Outcome::Failed(error));
+            }
+            (Fate::Done(created), Action::Claim { .. }) => {
+                let (path, stamp) = created.ok_or_else(unexpected_reply)?;
+                let place = self.place(&path, stamp)?;
+                let made_parent = change.steps.len() > 1;
+                (line.has_parent, line.stale, job.placed) = (true, !made_parent, true);
+                if let Some(claim) = line.claim(*serial) {
+                    // Nothing can be ahead of it under a parent of the same transaction.
+                    (claim.place, claim.granted) = (Some(place), made_parent);
+                }
+            }
+            (Fate::Done(_), _) => {
+                line.remove(*serial);
+                job.outcome = Some(Outcome::Released);
+            }
+        }
+        Ok(true)
+    }
+
+    fn place(&self, path: &str, stamp: Stat) -> Result<Place> {
+        let (parent, name) = path.rsplit_once('/').ok_or_else(unexpected_reply)?;
+        let sequence = Node::parse(parent, name.to_owned())?.sequence;
+        Ok(Place { sequence, ticket: self.namespace.ticket(stamp.mzxid), since: stamp.mtime })
+    }
+}

@@ -1,0 +1,3 @@
+//! The ZooKeeper backend on real servers.
+
+mod conformance;
