@@ -12,6 +12,7 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 pub(crate) struct Timing {
     pub(crate) lease: Duration,
     pub(crate) timeout: Duration,
+    pub(crate) lag_percent: u8,
 }
 
 impl Timing {
@@ -23,20 +24,26 @@ impl Timing {
         (self.lease / 20).min(self.timeout / 10).clamp(MILLISECOND, 100 * MILLISECOND)
     }
 
+    /// How long before a request was sent the store may have begun the lease that it confirms.
+    fn lag(self) -> Duration {
+        self.lease * self.lag_percent.into() / 100
+    }
+
     /// The deadline of a hold that the store confirmed in answer to a request sent at `sent`.
     /// The margin covers clocks whose rates differ by 1%, and coarse timers.
     pub(crate) fn deadline(self, sent: Moment) -> Moment {
-        sent + self.lease.saturating_sub(self.lease / 50 + 5 * MILLISECOND)
+        sent + self.lease.saturating_sub(self.lag() + self.lease / 50 + 5 * MILLISECOND)
     }
 
-    /// A tick early, so that the renewal leaves within a third of the lease.
+    /// A tick early, so that the renewal leaves within a third of the lease. A lag brings it
+    /// forward, so that an outage of a third of the lease still ends before the deadline.
     pub(crate) fn renewal_due(self, renewed: Moment) -> Moment {
-        renewed + (self.lease / 3).saturating_sub(self.tick())
+        renewed + (self.lease / 3).saturating_sub(self.lag() / 2 + self.tick())
     }
 
     /// After this a grant is renewed before it becomes a guard, which would else start half spent.
     pub(crate) fn fresh_until(self, renewed: Moment) -> Moment {
-        renewed + self.lease / 2
+        renewed + self.lease.saturating_sub(self.lag()) / 2
     }
 
     /// Short enough that a renewal stuck at the end of an outage of a third of the lease can

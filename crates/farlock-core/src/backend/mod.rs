@@ -126,10 +126,13 @@ pub struct Capabilities {
     pub queues: bool,
     /// Whether a restart or failover can lose claims, so that `restart_grace` must cover the lease.
     pub can_forget: bool,
+    /// How much of the lease may have run by the time that a confirmed claim or renewal was sent,
+    /// in a store whose expiry hears of heartbeats late. Guards end that much sooner. At most 30.
+    pub lag_percent: u8,
 }
 
 impl Default for Capabilities {
     fn default() -> Self {
-        Self { lanes: 2, batch: 256, queues: true, can_forget: false }
+        Self { lanes: 2, batch: 256, queues: true, can_forget: false, lag_percent: 0 }
     }
 }

@@ -81,6 +81,9 @@ pub enum Action {
 pub enum Outcome {
     /// The claim holds the lock. If that rests on another claim's expiry, a write has removed
     /// that claim, so that its renewal cannot race with this answer.
+    ///
+    /// In a restart grace the answer is [`Outcome::Queued`] and no grant is hinted, since the store
+    /// may have forgotten the renewal of a claim ahead. A holder that hears it stays a holder.
     Granted {
         /// The claim's ticket. A backend without queues may draw a new one at the grant.
         ticket: Ticket,

@@ -38,7 +38,8 @@ impl Client {
         options.check(capabilities.can_forget)?;
         let caller = Handle::try_current().ok();
         let carrier = if caller.is_some() { Carrier::Caller } else { Carrier::Keeper };
-        let timing = Timing { lease: options.lease, timeout: options.timeout };
+        let lag_percent = capabilities.lag_percent;
+        let timing = Timing { lease: options.lease, timeout: options.timeout, lag_percent };
         let state = State::new(timing, capabilities, carrier);
         let renewals = state.renewals();
         let home = keeper::Home::new(options.clock)?;
