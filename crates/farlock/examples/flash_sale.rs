@@ -2,8 +2,9 @@
 //!
 //! It runs on memory unless `FARLOCK_URL` is set.
 
+mod common;
+
 use std::collections::HashSet;
-use std::error::Error;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 
@@ -34,7 +35,7 @@ impl Shop {
 }
 
 /// Runs one sale, and says whether it went right.
-async fn sale(title: &str, clients: &[Locks], locked: bool) -> Result<bool, Box<dyn Error>> {
+async fn sale(title: &str, clients: &[Locks], locked: bool) -> common::Result<bool> {
     let shop = Arc::new(Shop { stock: ITEMS.into(), orders: Mutex::default() });
     let mut clicks = JoinSet::new();
     for (click, locks) in (0..BUYERS * CLICKS_PER_BUYER).zip(clients.iter().cycle()) {
@@ -58,11 +59,10 @@ async fn sale(title: &str, clients: &[Locks], locked: bool) -> Result<bool, Box<
     Ok(right)
 }
 
-async fn both_sales() -> Result<bool, Box<dyn Error>> {
-    let url = std::env::var("FARLOCK_URL").unwrap_or_else(|_| "memory:".to_owned());
+async fn both_sales() -> common::Result<bool> {
     let mut clients = Vec::new();
     for _ in 0..CLIENTS {
-        clients.push(farlock::connect(&url).await?);
+        clients.push(common::client().await?);
     }
     sale("without the lock:", &clients, false).await?;
     let right = sale("with the lock:", &clients, true).await?;

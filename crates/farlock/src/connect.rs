@@ -45,9 +45,15 @@ pub(crate) fn parse(url: &str) -> Result<(Box<dyn Backend>, Options)> {
     let options = url.take_options()?;
     let backend = match url.scheme() {
         "memory" => Memory::from_url(url).map(boxed),
-        "redis" => behind!("redis", Redis, url),
-        scheme => Err(ErrorKind::Misconfigured.because(format_args!(
-            "unknown URL scheme {scheme:?}; farlock knows memory: and redis://"
+        "redis" | "rediss" | "redis+sentinel" | "rediss+sentinel" | "redis+cluster"
+        | "rediss+cluster" => behind!("redis", Redis, url),
+        "mysql" | "mariadb" => behind!("mysql", Mysql, url),
+        "sqlite" => behind!("sqlite", Sqlite, url),
+        "zookeeper" => behind!("zookeeper", ZooKeeper, url),
+        _ => Err(ErrorKind::Misconfigured.because(format_args!(
+            "unknown URL scheme {:?}; farlock knows memory, redis, rediss, redis+sentinel, \
+             redis+cluster, redlock, mysql, mariadb, sqlite and zookeeper",
+            url.scheme()
         ))),
     };
     Ok((backend?, options))

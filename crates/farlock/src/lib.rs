@@ -34,8 +34,22 @@ pub use farlock_core::{
     Guard, Handle, Held, Leader, Leadership, Load, Lock, LockExt, Locks, Mode, Options, Owner,
     Queue, Result, RwLock, Semaphore, limits,
 };
+#[cfg(feature = "mysql")]
+pub use farlock_mysql::Mysql;
 #[cfg(feature = "redis")]
 pub use farlock_redis::Redis;
+#[cfg(feature = "sqlite")]
+pub use farlock_sqlite::Sqlite;
+#[cfg(feature = "zookeeper")]
+pub use farlock_zookeeper::ZooKeeper;
+
+/// The SQL that creates farlock's tables, for those who manage their own schema.
+pub mod schema {
+    #[cfg(feature = "mysql")]
+    pub use farlock_mysql::SCHEMA as MYSQL;
+    #[cfg(feature = "sqlite")]
+    pub use farlock_sqlite::SCHEMA as SQLITE;
+}
 
 /// The traits whose methods take locks, and the types that signatures most often name.
 pub mod prelude {

@@ -62,8 +62,12 @@ async fn memory_urls_share_one_store() {
 
 #[test]
 fn a_scheme_works_or_names_its_feature() {
-    for (url, feature, is_on) in [("redis://127.0.0.1:1?bogus=1", "redis", cfg!(feature = "redis"))]
-    {
+    for (url, feature, is_on) in [
+        ("redis://127.0.0.1?bogus=1", "redis", cfg!(feature = "redis")),
+        ("mysql://127.0.0.1/db?bogus=1", "mysql", cfg!(feature = "mysql")),
+        ("sqlite:locks.db?bogus=1", "sqlite", cfg!(feature = "sqlite")),
+        ("zookeeper://127.0.0.1?bogus=1", "zookeeper", cfg!(feature = "zookeeper")),
+    ] {
         let error = farlock::connect_lazy(url).unwrap_err();
         let cause = if is_on { "\"bogus\"".to_owned() } else { format!("--features {feature}") };
         assert!(error.cause().contains(&cause), "{url}: {error}");
