@@ -129,10 +129,20 @@ pub struct Capabilities {
     /// How much of the lease may have run by the time that a confirmed claim or renewal was sent,
     /// in a store whose expiry hears of heartbeats late. Guards end that much sooner. At most 30.
     pub lag_percent: u8,
+    /// Whether a claim that is not renewed ends by itself while its client lives, unlike one that
+    /// lasts as long as a session. If so, a release that keeps failing is given up after a lease.
+    pub claims_expire: bool,
 }
 
 impl Default for Capabilities {
     fn default() -> Self {
-        Self { lanes: 2, batch: 256, queues: true, can_forget: false, lag_percent: 0 }
+        Self {
+            lanes: 2,
+            batch: 256,
+            queues: true,
+            can_forget: false,
+            lag_percent: 0,
+            claims_expire: false,
+        }
     }
 }

@@ -27,14 +27,17 @@ impl State {
             if let Some(claim) = key.and_then(|key| self.entries[key].claim.as_mut()) {
                 claim.trouble = Some(error.clone());
             }
-            return self.outboxes[outbox].parked.push(job);
+            if self.is_worth_retrying(now, outbox, &job) {
+                self.outboxes[outbox].parked.push(job);
+            }
+            return;
         }
-        let is_retried_release =
-            matches!(job.op.action, Action::Release { .. }) && job.attempts > 1;
+        // The first attempt may have released it, or it may have expired since its guard went.
+        let may_be_gone = matches!(job.op.action, Action::Release { .. })
+            && (job.attempts > 1 || now >= job.live_until);
         let result = match &outcome {
             Outcome::Failed(error) => Err(error.clone()),
-            // A retry cannot tell "expired" from "released by the first attempt".
-            Outcome::Gone if !is_retried_release => Err(gone(&job.op)),
+            Outcome::Gone if !may_be_gone => Err(gone(&job.op)),
             Outcome::Revoked => Err(End::Revoked.error(&job.op.name)),
             _ => Ok(true),
         };
@@ -42,6 +45,14 @@ impl State {
         if let Some(key) = key {
             self.learn(now, key, sent, job.op.action, job.attempts, outcome);
         }
+    }
+
+    /// Each call that is given up leaves a release, which must not pile up while its lock fails.
+    fn is_worth_retrying(&self, now: Moment, outbox: usize, job: &Job) -> bool {
+        let Action::Release { unkeep } = job.op.action else { return true };
+        let is_spare_copy = outbox == self.renewals();
+        let has_expired = self.claims_expire && !unkeep && now >= job.since + self.timing.lease;
+        job.reply.is_some() || !(is_spare_copy || has_expired)
     }
 
     fn learn(
@@ -54,12 +65,13 @@ impl State {
         outcome: Outcome,
     ) {
         let Some(claim) = &mut self.entries[key].claim else { return };
-        (claim.asked, claim.trouble) = (None, None);
         match action {
             Action::Renew { .. } => claim.renewing = false,
             Action::Check { .. } => claim.checking = false,
             _ => {}
         }
+        // An answer that is still owed is not asked for again, so its time must go on running.
+        (claim.asked, claim.trouble) = ((claim.renewing || claim.checking).then_some(now), None);
         let renews = matches!(action, Action::Claim { .. } | Action::Renew { .. });
         match outcome {
             Outcome::Granted { ticket } | Outcome::Queued { ticket, .. }

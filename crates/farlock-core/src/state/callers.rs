@@ -108,6 +108,10 @@ impl State {
         if let Some(entry) = self.entries.get_mut(place.key)
             && let Some(index) = entry.waiter_index(place.id)
         {
+            if !entry.holders.is_empty() {
+                // Busy for certain. Alone, so that a long line is not searched once for each waiter.
+                return self.leave(now, place, None);
+            }
             entry.waiters[index].patient = false;
             entry.impatient = true;
             self.hurry(now, place.key);

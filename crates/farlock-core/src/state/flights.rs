@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::outbox::{Flight, Job, Outage};
-use super::{Carrier, Life, Reply, State};
+use super::{Carrier, Life, State};
 use crate::backend::{Action, Op, Outcome};
 use crate::{Error, ErrorKind, Moment, Result};
 
@@ -22,13 +22,13 @@ pub(crate) enum Departure {
 }
 
 impl State {
-    pub(super) fn send(&mut self, now: Moment, index: usize, op: Op, reply: Option<Reply>) {
+    pub(super) fn send(&mut self, now: Moment, index: usize, job: Job) {
         let outbox = &mut self.outboxes[index];
         if outbox.queue.is_empty() && outbox.flight.is_none() {
             outbox.ready_at = outbox.ready_at.max(now);
             self.wake(index);
         }
-        self.outboxes[index].queue.push_back(Job { op, reply, since: now, attempts: 0 });
+        self.outboxes[index].queue.push_back(job);
     }
 
     pub(super) fn wake(&mut self, outbox: usize) {
@@ -131,7 +131,7 @@ impl State {
             if matches!(op.action, Action::Claim { .. }) && !self.by_serial.contains_key(&op.serial)
             {
                 let action = Action::Release { unkeep: false };
-                self.send(now, outbox, Op { action, ..op.clone() }, None);
+                self.send(now, outbox, Job::new(now, Op { action, ..op.clone() }, None));
             }
         }
     }

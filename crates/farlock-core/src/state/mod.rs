@@ -36,6 +36,7 @@ use crate::{Load, Moment};
 pub(crate) struct State {
     timing: Timing,
     batch_limit: usize,
+    claims_expire: bool,
     entries: Slab<Entry>,
     by_serial: HashMap<Serial, Key>,
     /// The entries that later callers of the same party join.
@@ -65,6 +66,7 @@ impl State {
         Self {
             timing,
             batch_limit: capabilities.batch.max(1),
+            claims_expire: capabilities.claims_expire,
             entries: Slab::new(),
             by_serial: HashMap::default(),
             by_party: HashMap::default(),

@@ -23,6 +23,14 @@ pub(super) struct Job {
     pub(super) reply: Option<Reply>,
     pub(super) since: Moment,
     pub(super) attempts: u32,
+    /// For a release, when its claim may have expired by itself.
+    pub(super) live_until: Moment,
+}
+
+impl Job {
+    pub(super) fn new(now: Moment, op: Op, reply: Option<Reply>) -> Self {
+        Self { op, reply, since: now, attempts: 0, live_until: Moment::NEVER }
+    }
 }
 
 pub(super) struct Flight {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::State;
 use crate::backend::{Name, Serial, Ticket};
@@ -16,7 +16,7 @@ pub(super) struct Polls {
     pushing: bool,
     /// No line is due before this.
     next: Moment,
-    shared_grants: HashSet<Name>,
+    shared_grants: BTreeSet<Name>,
 }
 
 /// This client's waiting claims on one name.

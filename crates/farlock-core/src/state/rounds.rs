@@ -93,11 +93,11 @@ impl State {
         }
         let outbox = &mut self.outboxes[index];
         if !outbox.parked.is_empty() {
-            let parked = std::mem::take(&mut outbox.parked);
             if outbox.queue.is_empty() {
                 outbox.ready_at = outbox.ready_at.max(now);
             }
-            outbox.put_back(parked);
+            // At the front, enough of them would keep everything else from ever leaving.
+            outbox.queue.extend(std::mem::take(&mut outbox.parked));
             self.wake(index);
         }
     }

@@ -1,6 +1,7 @@
 //! Brings an entry's claim in line with what its callers want.
 
 use super::entry::{Claim, Holder, Keep, Key, Run, Waiter};
+use super::outbox::Job;
 use super::{Party, Reply, State};
 use crate::backend::{Action, Op};
 use crate::timing::Timing;
@@ -89,6 +90,12 @@ impl State {
         self.by_serial.insert(serial, key);
         let entry = &mut self.entries[key];
         entry.claim = Some(Claim { serial, ..Claim::default() });
+        // An owner's last claim may have been downgraded while a writer waited for the next.
+        if matches!(entry.party, Party::Owner(_))
+            && let Some(writer) = entry.waiters.iter().find(|waiter| waiter.mode.is_exclusive())
+        {
+            entry.mode = writer.mode;
+        }
         let wait = entry.waiters.iter().any(|waiter| waiter.patient);
         let mode = entry.mode;
         self.ask(now, key, Action::Claim { mode, wait }, None);
@@ -113,10 +120,11 @@ impl State {
             if claim.ticket.is_none() && self.outboxes[outbox].outage.is_none() {
                 // The claim's answer may be held up, with its outbox behind it. This copy goes at
                 // once; the other follows the claim, in case this one overtakes it.
-                self.send(now, self.renewals(), op.clone(), None);
+                self.send(now, self.renewals(), Job::new(now, op.clone(), None));
             }
             let next = self.polls.first_to_tell(&op.name);
-            self.send(now, outbox, op, reply);
+            let live_until = self.timing.deadline(claim.renewed);
+            self.send(now, outbox, Job { live_until, ..Job::new(now, op, reply) });
             self.look_at(now, next);
         } else {
             self.effects.reply(reply, Ok(true));
@@ -132,7 +140,7 @@ impl State {
         claim.asked.get_or_insert(now);
         let outbox = if matches!(action, Action::Renew { .. }) { renewals } else { entry.outbox };
         let op = Op { name: entry.name.clone(), serial: claim.serial, action };
-        self.send(now, outbox, op, reply);
+        self.send(now, outbox, Job::new(now, op, reply));
     }
 
     /// Tells the waiters that will wait no longer that the lock is taken.
