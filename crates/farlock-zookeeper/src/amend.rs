@@ -82,10 +82,18 @@ impl Link {
     }
 
     async fn hold(&self, op: &Op) -> Result<Option<Hold>> {
+        let keeps = matches!(op.action, Action::Keep { .. });
         let found = (self.session.ledger.lock().claim(&op.name, op.serial))
             .filter(|claim| claim.granted && !claim.revoked)
-            .and_then(|claim| Some((claim.mode, claim.place?)));
-        let Some((mode, place)) = found else { return Ok(None) };
+            .map(|claim| {
+                let was_kept = claim.kept;
+                claim.kept |= keeps;
+                (claim.mode, claim.place, was_kept)
+            });
+        let Some((mode, Some(place), was_kept)) = found else { return Ok(None) };
+        if !was_kept {
+            return Ok(Some(Hold { mode, place, until: None }));
+        }
         let until = match self.client.get_data(&self.path_as(op, place, mode, Life::Kept)).await {
             Ok((data, _)) => Some(Note::decode(&data).until.unwrap_or_default()),
             Err(Refusal::NoNode) => None,

@@ -78,7 +78,9 @@ impl fmt::Debug for ZooKeeper {
 #[async_trait]
 impl Backend for ZooKeeper {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::default()
+        // A write proves the session alive, but does not restart its time-out: the leader hears
+        // of a follower's clients every half tick. This covers that and the gap between packets.
+        Capabilities { lag_percent: 30, ..Capabilities::default() }
     }
 
     async fn connect(&self, context: &Context) -> Result<Box<dyn Connection>> {

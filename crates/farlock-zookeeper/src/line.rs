@@ -25,6 +25,8 @@ pub(crate) struct Claim {
     pub(crate) renewed: Moment,
     pub(crate) granted: bool,
     pub(crate) revoked: bool,
+    /// Whether it may have a kept twin.
+    pub(crate) kept: bool,
     /// The client was told that it waits, and so must be told of its grant.
     announced: bool,
 }
@@ -90,9 +92,16 @@ impl Line {
 
     pub(crate) fn enrol(&mut self, serial: Serial, mode: Mode, now: Moment) -> &mut Claim {
         let index = self.index(serial).unwrap_or_else(|index| {
-            let (granted, revoked, announced) = (false, false, false);
-            let claim =
-                Claim { serial, mode, place: None, renewed: now, granted, revoked, announced };
+            let claim = Claim {
+                serial,
+                mode,
+                place: None,
+                renewed: now,
+                granted: false,
+                revoked: false,
+                kept: false,
+                announced: false,
+            };
             // Most locks have one claim, and a client may hold very many locks.
             self.claims.reserve_exact(usize::from(self.claims.is_empty()));
             self.claims.insert(index, claim);

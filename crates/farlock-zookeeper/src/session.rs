@@ -1,11 +1,13 @@
 //! The client's one session: keeps it connected, and starts another when it expires.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use farlock_core::backend::{Context, Serial};
-use farlock_core::{Error, ErrorKind, Moment, Result};
+use farlock_core::{ErrorKind, Moment, Result};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -25,7 +27,7 @@ use crate::sweep::Sweep;
 use crate::turns::Turns;
 
 /// The time-out that is asked for also bounds the handshake, which needs about this long.
-const SHORTEST_LEASE: Duration = Duration::from_secs(1);
+pub(crate) const SHORTEST_LEASE: Duration = Duration::from_secs(1);
 
 /// What outlasts a connection.
 pub(crate) struct Session {
@@ -196,39 +198,41 @@ impl Minder {
             let link = Arc::new(Link::new(self.session.clone(), client, namespace));
             opened = Some(link.clone());
             drop(self.link.send_replace(Ok(link.clone())));
-            link.while_up(link.tend()).await.map(|never| match never {})
+            link.while_up(link.tend(&self.closing)).await
         };
-        let ended: Result<(), Error> = tokio::select! {
+        let served = tokio::select! {
             biased;
-            () = &mut driver => Err(disconnected()),
+            () = self.drive_until_stall(&mut driver) => Err(disconnected()),
             _ = state.changed() => Err(disconnected()),
-            failed = work => failed,
-            () = self.closing.cancelled() => Ok(()),
+            served = work => served,
         };
-        let Err(error) = ended else {
-            self.close(opened, driver).await;
-            return Ok(());
-        };
-        if let Some(link) = opened {
-            link.end(Some(driver));
+        match opened {
+            Some(link) if served.is_ok() => {
+                // The library closes the session when its last handle goes.
+                link.end(None);
+                drop((link, self.link.send_replace(Err(disconnected()))));
+                driver.await;
+            }
+            Some(link) => link.end(Some(driver)),
+            None => {}
         }
-        Err(error)
+        served
     }
 
-    /// The library closes the session when its last handle goes.
-    async fn close(&self, link: Option<Arc<Link>>, mut driver: Driver) {
-        drop(self.link.send_replace(Err(disconnected())));
-        let tidy = async move {
-            if let Some(link) = link {
-                let _ = link.while_up(link.remove_idle_parents(Moment::default(), 0)).await;
-                link.end(None);
+    /// After a pause of this process, the leader's clock for the session has run on, and a write
+    /// does not set it back. A new connection does, so this one must not confirm anything more.
+    async fn drive_until_stall(&self, driver: &mut Driver) {
+        // The library's timer wakes it five times as often.
+        let stall = silence(self.lease) * 5 / 8;
+        let mut polled = self.session.now();
+        poll_fn(|context| {
+            let now = self.session.now();
+            if now > std::mem::replace(&mut polled, now) + stall {
+                return Poll::Ready(());
             }
-            std::future::pending().await
-        };
-        tokio::select! {
-            () = &mut driver => {}
-            () = tidy => {}
-        }
+            driver.as_mut().poll(context)
+        })
+        .await;
     }
 }
 

@@ -2,12 +2,12 @@
 //!
 //! The server reaps empty containers too, but only 10,000 a minute.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use farlock_core::backend::{Action, Hint, Name, Op};
 use farlock_core::{Moment, Result};
+use tokio_util::sync::CancellationToken;
 use zookeeper_client::Error as Refusal;
 
 use crate::batch::Job;
@@ -34,8 +34,8 @@ pub(crate) struct Sweep {
 }
 
 impl Link {
-    /// Looks after this client's own nodes for as long as the connection lasts.
-    pub(crate) async fn tend(self: &Arc<Self>) -> Result<Infallible> {
+    /// Looks after this client's own nodes until it is `closing`.
+    pub(crate) async fn tend(self: &Arc<Self>, closing: &CancellationToken) -> Result<()> {
         let lease = self.client.session_timeout();
         // The last connection's watches went with it.
         let waiting = self.session.ledger.lock().names(Line::has_waiters);
@@ -45,7 +45,10 @@ impl Link {
         let mut cutoff = Moment::default();
         loop {
             let began = self.session.now();
-            tokio::time::sleep((lease / 8).min(IDLE_TIME / 2)).await;
+            let pause = tokio::time::sleep((lease / 8).min(IDLE_TIME / 2));
+            if closing.run_until_cancelled(pause).await.is_none() {
+                return self.remove_idle_parents(cutoff, 0).await;
+            }
             let now = self.session.now();
             let overdue = self.session.ledger.lock().overdue(now, lease);
             for names in overdue.chunks(PAGE) {
@@ -89,7 +92,7 @@ impl Link {
         self.remove_idle_parents(Moment::default(), IDLE_PARENTS).await
     }
 
-    pub(crate) async fn remove_idle_parents(&self, cutoff: Moment, limit: usize) -> Result<()> {
+    async fn remove_idle_parents(&self, cutoff: Moment, limit: usize) -> Result<()> {
         let names = self.session.ledger.lock().evict(cutoff, limit);
         for names in names.chunks(2 * PAGE) {
             let parents = names.iter().map(|name| self.session.layout.parent(name));

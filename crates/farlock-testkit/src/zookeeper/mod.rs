@@ -1,6 +1,7 @@
 //! ZooKeeper servers, from Debian's `zookeeper` package.
 
 mod ensemble;
+mod java;
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -9,18 +10,17 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 pub use ensemble::Ensemble;
+pub use java::{CuratorProgram, RunningProgram, fast_java, light_java};
 
-use crate::{Port, Process, Scratch, program};
+use crate::{Port, Process, Scratch};
+
+/// TLS needs parts of Netty that Debian's manifest leaves out.
+const CLASS_PATH: &str = "/usr/share/java/zookeeper.jar:/usr/share/java/netty-codec.jar:\
+                          /usr/share/java/netty-resolver.jar:\
+                          /usr/share/java/netty-transport-native-unix-common.jar";
 
 /// Ticks of 100 ms, so that sessions of a second or two end on time.
 const TEST_SETTINGS: &str = "tickTime=100\nminSessionTimeout=500\nmaxSessionTimeout=120000\n";
-
-/// `java`, set up to start quickly and stay small.
-pub fn light_java() -> Command {
-    let mut java = Command::new(program("java", None));
-    java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xms32m", "-Xmx256m"]);
-    java
-}
 
 /// One server, on its own or in an [`Ensemble`].
 pub struct ZooKeeperServer {
@@ -47,11 +47,7 @@ impl ZooKeeperServer {
     /// Starts one with the sample configuration's ticks, both compilers and room to grow.
     pub fn for_benchmarks() -> Self {
         let mut server = Self::configure("tickTime=2000\n");
-        server.java = || {
-            let mut java = Command::new(program("java", None));
-            java.args(["-XX:+UseSerialGC", "-Xms1g", "-Xmx1g"]);
-            java
-        };
+        server.java = fast_java;
         server.restart();
         server
     }
@@ -106,7 +102,7 @@ impl ZooKeeperServer {
         self.kill();
         let mut java = (self.java)();
         java.args(["-XX:-UsePerfData", "-Dzookeeper.jmx.log4j.disable=true"]);
-        java.args(["-cp", "/usr/share/java/zookeeper.jar", self.main_class, "zoo.cfg"]);
+        java.args(["-cp", CLASS_PATH, self.main_class, "zoo.cfg"]);
         java.current_dir(self.folder.path());
         let (log, address) = (self.folder.path().join("log"), self.address());
         self.process = Some(Process::serve(&mut java, &log, || ready(address)));

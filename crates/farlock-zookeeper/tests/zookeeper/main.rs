@@ -1,3 +1,10 @@
 //! The ZooKeeper backend on real servers.
 
+mod access;
 mod conformance;
+mod curator;
+mod damage;
+mod ensemble;
+mod parents;
+mod sessions;
+mod site;
