@@ -48,3 +48,42 @@ impl Workload {
         ]
     }
 }
+
+/// Workloads that differ only in their number of tasks.
+#[derive(Clone, Debug)]
+pub struct Series {
+    /// A heading for reports.
+    pub title: String,
+    /// What the tasks do, and what that shows.
+    pub about: String,
+    /// From the fewest tasks to the most.
+    pub workloads: Vec<Workload>,
+}
+
+impl Series {
+    /// The two that `farlock bench` runs. They reuse their names, and so leave little to sweep.
+    pub fn standard() -> Vec<Self> {
+        let separate =
+            |tasks| Workload::new(&format!("separate names x{tasks}"), 1, tasks, Names::Own);
+        let one = |tasks| Workload {
+            work: Duration::from_micros(20),
+            ..Workload::new(&format!("one name x{}", 4 * tasks), 4, tasks, Names::Shared(1))
+        };
+        vec![
+            Self {
+                title: "Separate names".to_owned(),
+                about: "Each task of one client locks a name of its own. One task shows the \
+                        store's latency, and many show its capacity."
+                    .to_owned(),
+                workloads: [1, 4, 16, 64, 256].map(separate).into(),
+            },
+            Self {
+                title: "One name".to_owned(),
+                about: "The tasks of four clients compete for one mutex, and work under it for \
+                        20 µs. This shows how fast the lock changes hands."
+                    .to_owned(),
+                workloads: [1, 4, 16].map(one).into(),
+            },
+        ]
+    }
+}
