@@ -13,9 +13,9 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use uuid::Uuid;
 
-use crate::Redis;
-use crate::connection::RedisConnection;
+use crate::primary::Primary;
 use crate::scripts::Scripts;
+use crate::site::{Plan, Site};
 
 const NAMES: [&str; 3] = ["lock", "semaphore", "either"];
 const LEASES: [u64; 3] = [1_000, 1_000, 3_000];
@@ -70,7 +70,7 @@ fn step() -> impl Strategy<Value = Step> {
 
 struct Twins {
     table: Table,
-    clients: Vec<(Arc<Claimant>, RedisConnection)>,
+    clients: Vec<(Arc<Claimant>, Primary)>,
     elapsed: Duration,
     key: String,
     /// Each claim's latest ticket, in the table and in Redis.
@@ -82,7 +82,10 @@ struct Twins {
 impl Twins {
     async fn new() -> Self {
         static SCRIPTS: LazyLock<Scripts> = LazyLock::new(Scripts::with_settable_clock);
-        let redis = Redis::from_url(RedisServer::shared().url().parse().unwrap()).unwrap();
+        let plan = Plan::like(&redis::Client::open(RedisServer::shared().url()).unwrap());
+        let mut site = Site::new(plan);
+        site.scripts = &SCRIPTS;
+        let site = Arc::new(site);
         let mut options = Options::default();
         (options.namespace, options.restart_grace) = (Uuid::new_v4().to_string(), Duration::ZERO);
         let mut twins = Self {
@@ -100,9 +103,8 @@ impl Twins {
             let claimant = Claimant { id: Uuid::new_v4(), host: "h".into(), pid: 7, label: None };
             let keeper = tokio::runtime::Handle::current();
             let context = Context::detached(claimant.clone(), options.clone(), keeper);
-            let (driver, server) = (redis.open().await.unwrap(), redis.info.addr().clone());
-            let mut connection = RedisConnection::new(driver, server, &SCRIPTS, &context);
-            connection.hello(false).await.unwrap();
+            let server = site.locate().await.unwrap();
+            let connection = Primary::open(server, &site, &context).await.unwrap();
             twins.clients.push((Arc::new(claimant), connection));
         }
         twins

@@ -1,9 +1,31 @@
 //! From the driver's errors to ones that say what to do.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use farlock_core::{Error, ErrorKind};
 use redis::RedisError;
+
+/// What Redis says, under the plain code `ERR`, of a wrong database, login or right.
+const MISCONFIGURED: [&str; 5] = [
+    "DB index",
+    "SELECT is not allowed",
+    "without any password",
+    "ACL failure",
+    "The user executing",
+];
+
+pub(crate) fn unreadable(server: impl Display) -> Error {
+    ErrorKind::Unavailable.because(format_args!("Redis at {server}: unreadable reply"))
+}
+
+pub(crate) fn silent(server: impl Display, limit: Duration) -> Error {
+    ErrorKind::Unavailable.because(format_args!("Redis at {server}: no answer within {limit:.0?}"))
+}
+
+pub(crate) fn misconfigured(cause: impl Display) -> Error {
+    ErrorKind::Misconfigured.because(cause)
+}
 
 /// The driver's messages never quote a URL or password.
 pub(crate) fn explain(server: impl Display, error: &RedisError) -> Error {
@@ -21,11 +43,16 @@ pub(crate) fn explain(server: impl Display, error: &RedisError) -> Error {
             ),
         ),
         (Some("FARLOCK_RESET"), _) => {
-            because(ErrorKind::Unavailable, &"this namespace's data has vanished")
+            because(ErrorKind::Unavailable, &"it has been flushed or promoted")
         }
         (Some("FARLOCK_DAMAGED" | "WRONGTYPE"), _) => because(
             ErrorKind::Damaged,
             &"this namespace's key holds something that is not farlock's",
+        ),
+        (Some("READONLY"), _) => because(ErrorKind::Unavailable, &"it is no longer the primary"),
+        (Some("OOM"), _) => because(
+            ErrorKind::Unavailable,
+            &"its memory is full, so it takes no new claims; free some or raise maxmemory",
         ),
         (Some("NOAUTH"), _) => because(ErrorKind::Misconfigured, &"the server needs a password"),
         (Some("WRONGPASS"), _) | (_, redis::ErrorKind::AuthenticationFailed) => {
@@ -34,7 +61,15 @@ pub(crate) fn explain(server: impl Display, error: &RedisError) -> Error {
         (Some("NOPERM"), _) | (_, redis::ErrorKind::InvalidClientConfig) => {
             because(ErrorKind::Misconfigured, error)
         }
-        _ if detail.contains("DB index") => because(ErrorKind::Misconfigured, &detail),
+        _ if MISCONFIGURED.iter().any(|words| detail.contains(words)) => {
+            because(ErrorKind::Misconfigured, &detail)
+        }
+        _ if error.is_io_error() && error.to_string().to_lowercase().contains("certificate") => {
+            because(
+                ErrorKind::Misconfigured,
+                &format_args!("TLS failed: {error}; check tls_ca, tls_cert and tls_key"),
+            )
+        }
         _ => because(ErrorKind::Unavailable, error),
     }
 }

@@ -2,9 +2,6 @@
 
 use std::sync::LazyLock;
 
-use redis::aio::ConnectionLike;
-use redis::{Cmd, FromRedisValue, RedisResult};
-
 const FORMAT: (&str, &str) = ("format", include_str!("lua/format.lua"));
 const STORE: (&str, &str) = ("store", include_str!("lua/store.lua"));
 const QUEUE: (&str, &str) = ("queue", include_str!("lua/queue.lua"));
@@ -14,16 +11,27 @@ pub(crate) static SCRIPTS: LazyLock<Scripts> = LazyLock::new(|| Scripts::on(FORM
 
 pub(crate) struct Scripts {
     pub(crate) hello: Script,
+    /// The one script that also runs without `watch.lua` around it.
+    pub(crate) bare_apply: Script,
     pub(crate) apply: Script,
+    pub(crate) seal: Script,
     pub(crate) errands: Script,
+    pub(crate) inspect: Script,
 }
 
 impl Scripts {
     fn on(format: (&str, &str)) -> Self {
+        let watched = |modules: &[(&str, &str)], main| {
+            Script::new(&[modules, &[("main", main)]].concat(), include_str!("lua/watch.lua"))
+        };
+        let apply = include_str!("lua/apply.lua");
         Self {
-            hello: Script::new(&[format], include_str!("lua/hello.lua")),
-            apply: Script::new(&[format, STORE, QUEUE, OPERATIONS], include_str!("lua/apply.lua")),
-            errands: Script::new(&[format, STORE, QUEUE], include_str!("lua/errands.lua")),
+            hello: watched(&[format], include_str!("lua/hello.lua")),
+            bare_apply: Script::new(&[format, STORE, QUEUE, OPERATIONS], apply),
+            apply: watched(&[format, STORE, QUEUE, OPERATIONS], apply),
+            seal: watched(&[format, STORE, QUEUE], include_str!("lua/seal.lua")),
+            errands: watched(&[format, STORE, QUEUE], include_str!("lua/errands.lua")),
+            inspect: Script::new(&[format], include_str!("lua/inspect.lua")),
         }
     }
 
@@ -36,8 +44,8 @@ impl Scripts {
 }
 
 pub(crate) struct Script {
-    source: String,
-    hash: String,
+    pub(crate) source: String,
+    pub(crate) hash: String,
 }
 
 impl Script {
@@ -50,25 +58,5 @@ impl Script {
         source += "end\n";
         source += main;
         Self { hash: redis::Script::new(&source).get_hash().to_owned(), source }
-    }
-
-    /// Falls back on `EVAL`, which also caches the script and needs no right to `SCRIPT`.
-    pub(crate) async fn call<T: FromRedisValue>(
-        &self,
-        connection: &mut impl ConnectionLike,
-        key: &str,
-        add_arguments: impl Fn(&mut Cmd),
-    ) -> RedisResult<T> {
-        let command = |name: &str, script: &str| {
-            let mut command = Cmd::with_capacity(16, 256);
-            add_arguments(command.arg(name).arg(script).arg("1").arg(key));
-            command
-        };
-        match command("EVALSHA", &self.hash).query_async(connection).await {
-            Err(error) if error.code() == Some("NOSCRIPT") => {
-                command("EVAL", &self.source).query_async(connection).await
-            }
-            result => result,
-        }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use farlock_core::backend::{Action, Context, Hint, Op, Outcome, Serial, Ticket};
-use farlock_core::{ClaimInfo, Claimant, Error, ErrorKind, Fence, Mode, Queue, limits, rule};
+use farlock_core::backend::{Action, Context, Hint, Name, Op, Outcome, Serial, Ticket};
+use farlock_core::{Claimant, Error, ErrorKind, Mode, limits, rule};
 use redis::Cmd;
 use uuid::Uuid;
 
@@ -12,6 +12,15 @@ pub(crate) struct Encoder {
     client: Uuid,
     settings: Vec<u8>,
     claimant: Vec<u8>,
+}
+
+/// A Redlock vote that `seal.lua` is to turn into a hold.
+#[derive(Clone)]
+pub(crate) struct Seal {
+    pub(crate) name: Name,
+    pub(crate) serial: Serial,
+    pub(crate) mode: Mode,
+    pub(crate) ticket: Ticket,
 }
 
 impl Encoder {
@@ -49,13 +58,26 @@ impl Encoder {
             command.arg(&detail);
         }
     }
+
+    pub(crate) fn write_seals(&self, seals: &[Seal], command: &mut Cmd) {
+        command.arg(&self.settings).arg(&self.claimant);
+        command.arg(seals.len());
+        for seal in seals {
+            command.arg(seal.name.as_bytes());
+        }
+        for Seal { serial, mode, ticket, .. } in seals {
+            let (client, serial) = (self.client.as_bytes(), serial.to_be_bytes());
+            let (mode, ticket) = (pack_mode(kind(*mode), 1, 0), (*ticket as f64).to_be_bytes());
+            command.arg([b"L", &client[..], &serial, &mode, &ticket].concat());
+        }
+    }
 }
 
-fn is_release(op: &Op) -> bool {
+pub(crate) fn is_release(op: &Op) -> bool {
     matches!(op.action, Action::Release { .. })
 }
 
-fn is_claim(op: &Op) -> bool {
+pub(crate) fn is_claim(op: &Op) -> bool {
     matches!(op.action, Action::Claim { .. })
 }
 
@@ -76,20 +98,29 @@ fn action_code(action: Action) -> u8 {
     }
 }
 
+fn kind(mode: Mode) -> u8 {
+    match mode {
+        Mode::Exclusive => 1,
+        Mode::Write => 2,
+        Mode::Read => 3,
+        Mode::Permits { .. } => 4,
+    }
+}
+
+fn pack_mode(kind: u8, count: u32, limit: u32) -> [u8; 9] {
+    let mut packed = [kind; 9];
+    packed[1..5].copy_from_slice(&count.to_be_bytes());
+    packed[5..].copy_from_slice(&limit.to_be_bytes());
+    packed
+}
+
 fn write_operands(action: Action, detail: &mut Vec<u8>) {
     let (ticket, duration) = match action {
         Action::Release { .. } => return,
-        Action::Claim { mode, .. } => {
-            let (kind, count, limit) = match mode {
-                Mode::Exclusive => (1, 0, 0),
-                Mode::Write => (2, 0, 0),
-                Mode::Read => (3, 0, 0),
-                Mode::Permits { count, limit } => (4, count, limit),
-            };
-            detail.push(kind);
-            detail.extend(count.to_be_bytes());
-            return detail.extend(limit.to_be_bytes());
+        Action::Claim { mode: mode @ Mode::Permits { count, limit }, .. } => {
+            return detail.extend(pack_mode(kind(mode), count, limit));
         }
+        Action::Claim { mode, .. } => return detail.extend(pack_mode(kind(mode), 0, 0)),
         Action::Check { ticket } | Action::Renew { ticket } | Action::Downgrade { ticket } => {
             (ticket, Duration::ZERO)
         }
@@ -119,6 +150,8 @@ pub(crate) fn outcomes(batch: &[Op], reply: &[u64]) -> Option<Vec<Outcome>> {
             8 => Outcome::Failed(rule::full(name)),
             9 => Outcome::Failed(damaged(name)),
             10 => Outcome::Failed(rule::in_grace(Duration::from_micros(ticket))),
+            // Only a Redlock vote gets this answer: it lost to the hold that has this ticket.
+            11 => Outcome::Queued { ticket, ahead: 1 },
             _ => return None,
         };
     }
@@ -144,43 +177,5 @@ pub(crate) fn hints(message: &[u8]) -> impl Iterator<Item = Hint> {
             0 => Hint::Look(serial),
             ticket => Hint::Granted { serial, ticket },
         }
-    })
-}
-
-type ListedClaim = (Vec<u8>, Vec<u8>, u8, u32, u32, Ticket, bool, bool, i64, i64);
-pub(crate) type ListedLock = (Vec<u8>, bool, Vec<ListedClaim>);
-
-/// Reads one lock of a listing by `errands.lua`.
-pub(crate) fn queue((name, damaged, claims): ListedLock) -> Queue {
-    let claims: Option<Vec<_>> = claims.into_iter().map(claim).collect();
-    Queue {
-        name: String::from_utf8_lossy(&name).into_owned(),
-        damaged: damaged || claims.is_none(),
-        claims: claims.unwrap_or_default(),
-    }
-}
-
-fn claim(listed: ListedClaim) -> Option<ClaimInfo> {
-    let (id, claimant, kind, count, limit, ticket, granted, revoked, age, left) = listed;
-    let (client, serial) = id.split_first_chunk()?;
-    let (pid, rest) = claimant.split_first_chunk()?;
-    let (&host_length, rest) = rest.split_first()?;
-    let (host, label) = rest.split_at_checked(host_length.into())?;
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    let modes = [Mode::Exclusive, Mode::Write, Mode::Read, Mode::Permits { count, limit }];
-    Some(ClaimInfo {
-        claimant: Claimant {
-            id: Uuid::from_bytes(*client),
-            host: text(host),
-            pid: u32::from_be_bytes(*pid),
-            label: (!label.is_empty()).then(|| text(label)),
-        },
-        serial: Serial::from_be_bytes(serial.try_into().ok()?),
-        mode: *modes.get(usize::from(kind).checked_sub(1)?)?,
-        fence: Fence::of_ticket(ticket),
-        granted,
-        revoked,
-        age: Duration::from_micros(age.try_into().ok()?),
-        lease_left: Some(Duration::from_micros(left.try_into().ok()?)),
     })
 }

@@ -31,6 +31,8 @@ for index = 1, releases do
 end
 if freed_count > 0 then
   call("HDEL", KEY, unpack(freed))
+elseif first_claim > 1 then
+  format.allow_upkeep()
 end
 if freed_count == count then
   return { 0 }
@@ -93,5 +95,5 @@ local sets = {}
 if batch.last_ticket > stored_ticket then
   sets = { format.META, format.pack_meta(batch.last_ticket, grace_began) }
 end
-operations.queue.store.save(queues, sets)
+operations.queue.store.save(queues, sets, grace_left > 0)
 return reply

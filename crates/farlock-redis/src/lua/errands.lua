@@ -1,4 +1,4 @@
--- Listing, revoking and sweeping. ARGV[1] says which.
+-- Listing, revoking and sweeping. ARGV: the restart grace, which errand, and its arguments.
 
 local format = require("format")
 local queue = require("queue")
@@ -9,34 +9,37 @@ local KEY = KEYS[1]
 local FIELDS_PER_STEP = 500
 local LONGEST_SWEEP_PAUSE = 30000000
 
-format.unpack_meta(redis.call("HGET", KEY, format.META))
-local now = format.now()
+local _, grace_began = format.unpack_meta(redis.call("HGET", KEY, format.META))
+local now, grace = format.now(), ARGV[1] + 0
 local queues, sets = {}, {}
 local visit = queue.visitor(queues, now)
 local errands = {}
 
 ---@param q Queue
----@return table
+---@return string[]
 local function describe(q)
   local rows = {}
   for index, c in ipairs(queue.claims(q, now)) do
-    rows[index] = {
-      c.id, c.claimant, c.kind, c.permits, c.limit, c.ticket, c.granted and 1 or 0, c.revoked and 1 or 0,
-      math.max(now - c.arrived, 0), queue.end_of(c) - now,
-    }
+    rows[index] = struct.pack(
+      ">c24BI4I4BBdddI4", c.id, c.kind, c.permits, c.limit, c.granted and 1 or 0, c.revoked and 1 or 0,
+      c.ticket, math.max(now - c.arrived, 0), queue.end_of(c) - now, #c.claimant
+    ) .. c.claimant
   end
   return rows
 end
 
+---One string, which is far cheaper to send and to read than nested arrays.
 ---@param names string[]
----@return table listed For each: its name, whether it is damaged, and its claims.
+---@return string listed For each: its name, whether it is damaged, and its claims.
 local function describe_all(names)
   local listed = {}
   for index, name in ipairs(names) do
     local sound, rows = visit(name, describe)
-    listed[index] = { name, sound and 0 or 1, sound and rows or {} }
+    rows = sound and rows or {}
+    listed[index] = struct.pack(">I4", #name) .. name .. struct.pack(">BI4", sound and 0 or 1, #rows)
+      .. table.concat(rows)
   end
-  return listed
+  return table.concat(listed)
 end
 
 ---@param field string
@@ -119,6 +122,7 @@ function errands.sweep(pause)
   return done and 0 or 1
 end
 
-local result = errands[ARGV[1]](unpack(ARGV, 2))
-store.save(queues, sets)
+format.allow_upkeep()
+local result = errands[ARGV[2]](unpack(ARGV, 3))
+store.save(queues, sets, grace > 0 and grace_began + grace > now)
 return result

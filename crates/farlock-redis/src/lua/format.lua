@@ -8,6 +8,7 @@ local format = {
   META = "\255meta",
   SERVER = "\255server",
   SWEEP = "\255sweep",
+  REPLICAS = "\255replicas",
   -- Followed by a claim's id and its lock's name.
   CLAIM = "\254",
 }
@@ -17,6 +18,12 @@ local format = {
 function format.now()
   local time = redis.call("TIME")
   return time[1] * 1000000 + time[2]
+end
+
+---Lets the rest of a script write on a server whose memory is full, which refuses only a first write
+---that could grow it. What is already there must still be renewed, released and swept.
+function format.allow_upkeep()
+  redis.call("HDEL", KEYS[1], "")
 end
 
 ---@param last_ticket number The floor of later tickets, in case the clock steps back.

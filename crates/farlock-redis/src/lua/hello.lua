@@ -2,7 +2,8 @@
 -- may have forgotten holders. A restart breaks every connection, so nothing gets past this.
 --
 -- ARGV: the grace, the server's run id, the replication id that it was promoted from or "", how
--- long it has surely been up, and "1" if this client has seen the namespace before.
+-- long it has surely been up, "1" if this client has seen the namespace before, and how long an old
+-- primary may go on after a promotion.
 -- Returns what is left of the grace. Times are in microseconds.
 
 local format = require("format")
@@ -19,14 +20,17 @@ end
 local known_run_id, known_promotion = (server or ""):match("^(.*) (.*)$")
 
 local forgot_at
-if (promoted_from ~= "" and promoted_from ~= known_promotion) or (seen_before and not meta) then
-  -- Neither a promotion nor a flush leaves its time behind.
+-- Neither a promotion nor a flush leaves its time behind.
+if promoted_from ~= "" and promoted_from ~= known_promotion then
+  forgot_at = now + ARGV[6]
+elseif seen_before and not meta then
   forgot_at = now
 elseif run_id ~= known_run_id or not meta then
   forgot_at = now - uptime
 end
 if forgot_at then
   grace_began = math.max(grace_began, forgot_at)
+  format.allow_upkeep()
   redis.call(
     "HSET", KEY,
     format.META, format.pack_meta(last_ticket, grace_began),

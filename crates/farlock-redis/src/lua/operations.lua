@@ -14,6 +14,7 @@ local store = queue.store
 -- These numbers are also in wire.rs.
 local RELEASE, UNKEEP, TRY, WAIT, RENEW, DOWNGRADE, KEEP = 1, 2, 3, 4, 6, 7, 8
 local GRANTED, QUEUED, BUSY, REVOKED, RELEASED, GONE, MIXED, FULL, DAMAGED, GRACE = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+local SEALED = 11
 
 local operations = { queue = queue, DAMAGED = DAMAGED }
 
@@ -53,6 +54,10 @@ local function join(q, batch, id, action, detail)
     granted = false, revoked = false, claimant = batch.claimant,
   }
   if action == TRY and not queue.is_open_to(q, claim) then
+    -- See seal.lua.
+    if kind ~= queue.PERMITS and q.used > 0 then
+      return SEALED, assert(store.find(q, q.head)).ticket
+    end
     return BUSY
   end
   batch.last_ticket = claim.ticket
@@ -104,6 +109,13 @@ function operations.apply(q, batch, action, detail)
     claim.kind, q.kind = queue.READ, queue.READ
     store.touch(q, claim)
     queue.settle(q, now)
+  end
+  -- The server may have forgotten the renewal of a claim that was ahead of this one.
+  if batch.grace_left > 0 then
+    if action == TRY then
+      return GRACE, batch.grace_left
+    end
+    return QUEUED, claim.ticket, q.count - 1
   end
   return standing(q, claim)
 end

@@ -82,12 +82,13 @@ end
 ---@param stop string
 ---@param visit fun(q: Queue, claim: Claim)
 local function walk(q, now, first, stop, visit)
-  local id, ticket = first, 0
+  local id, seen = first, {}
   while id ~= stop do
     local claim = get(q, id)
-    -- Rising tickets also rule out a cycle in a damaged list.
-    assert(claim.ticket > ticket)
-    id, ticket = claim.next, claim.ticket
+    -- This rules out a cycle in a damaged list.
+    assert(not seen[id])
+    seen[id] = true
+    id = claim.next
     if end_of(claim) <= now then
       unlink(q, claim)
     else

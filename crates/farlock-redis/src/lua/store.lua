@@ -181,7 +181,8 @@ end
 ---Writes the queues, with any other fields in `sets`, and then wakes their clients.
 ---@param queues table<string, Queue|false>
 ---@param sets string[]
-function store.save(queues, sets)
+---@param quietly boolean Wakes nobody.
+function store.save(queues, sets, quietly)
   local deletes = {}
   for _, q in pairs(queues) do
     if q and q.dirty then
@@ -192,7 +193,7 @@ function store.save(queues, sets)
   call_in_chunks("HDEL", deletes)
   call_in_chunks("HSET", sets)
   for _, q in pairs(queues) do
-    if q then
+    if q and not quietly then
       for client, messages in pairs(q.hints) do
         -- A user without channel rights must not fail here, after the writes.
         redis.pcall("PUBLISH", "farlock:wake:" .. client, table.concat(messages))

@@ -1,7 +1,61 @@
-use farlock_conformance::Store;
+use std::sync::{Arc, Mutex, Weak};
+
+use farlock_conformance::{Store, suite};
 use farlock_core::backend::Backend;
-use farlock_redis::Redis;
-use farlock_testkit::redis::RedisServer;
+use farlock_testkit::redis::{Cluster, Engine, Independent, RedisServer, Replicated, Sentinel};
+
+trait Deployment: Send + Sync + 'static {
+    fn url(&self) -> String;
+    fn servers(&self) -> &[RedisServer];
+}
+
+macro_rules! deployments {
+    ($($deployment:ty)*) => {$(
+        impl Deployment for $deployment {
+            fn url(&self) -> String {
+                self.url()
+            }
+
+            fn servers(&self) -> &[RedisServer] {
+                &self.servers
+            }
+        }
+    )*};
+}
+
+deployments!(Replicated Sentinel Cluster Independent);
+
+struct Running(Arc<dyn Deployment>);
+
+impl Running {
+    /// The cases of one suite run together, and their servers stop with the last of them.
+    fn shared<D: Deployment>(slot: &Mutex<Weak<D>>, start: impl FnOnce() -> D) -> Self {
+        let mut slot = slot.lock().unwrap();
+        let running = slot.upgrade().unwrap_or_else(|| Arc::new(start()));
+        *slot = Arc::downgrade(&running);
+        Self(running)
+    }
+}
+
+fn records(mut connection: redis::Connection, namespace: &str) -> usize {
+    let pattern = format!("farlock:*{namespace}*");
+    let keys: Vec<String> = redis::cmd("KEYS").arg(pattern).query(&mut connection).unwrap();
+    // Lets a cluster's replica answer for itself. Other servers refuse it.
+    let _ = redis::cmd("READONLY").exec(&mut connection);
+    let fields = |key| redis::cmd("HKEYS").arg(key).query::<Vec<Vec<u8>>>(&mut connection).unwrap();
+    keys.iter().flat_map(fields).filter(|field| field[0] != 255).count()
+}
+
+impl Store for Running {
+    fn backend(&self) -> Box<dyn Backend> {
+        crate::backend(self.0.url().parse().unwrap()).unwrap()
+    }
+
+    fn stored_records(&self, namespace: &str) -> Option<usize> {
+        let count = |server: &RedisServer| records(server.connection().unwrap(), namespace);
+        Some(self.0.servers().iter().map(count).sum())
+    }
+}
 
 struct OneServer(String);
 
@@ -14,15 +68,26 @@ impl OneServer {
 
 impl Store for OneServer {
     fn backend(&self) -> Box<dyn Backend> {
-        Box::new(Redis::from_url(self.0.parse().unwrap()).unwrap())
+        crate::backend(self.0.parse().unwrap()).unwrap()
     }
 
     fn stored_records(&self, namespace: &str) -> Option<usize> {
-        let mut connection = redis::Client::open(&*self.0).unwrap().get_connection().unwrap();
-        let key = format!("farlock:{{{namespace}}}");
-        let fields: Vec<Vec<u8>> = redis::cmd("HKEYS").arg(key).query(&mut connection).unwrap();
-        Some(fields.iter().filter(|field| field[0] != 255).count())
+        Some(records(redis::Client::open(&*self.0).unwrap().get_connection().unwrap(), namespace))
     }
 }
 
-farlock_conformance::suite!(one_server, OneServer::new());
+macro_rules! suite_on {
+    ($name:ident, $slot:ident: $deployment:ty = $start:expr) => {
+        static $slot: Mutex<Weak<$deployment>> = Mutex::new(Weak::new());
+        suite!($name, Running::shared(&$slot, || $start));
+    };
+}
+
+suite!(one_server, OneServer::new());
+suite_on!(replicated, REPLICATED: Replicated = Replicated::start(Engine::System));
+suite_on!(sentinel, SENTINEL: Sentinel = Sentinel::start(Engine::System));
+suite_on!(cluster, CLUSTER: Cluster = Cluster::start(Engine::System));
+suite_on!(redlock, REDLOCK: Independent = Independent::start(Engine::System));
+// With replicas, since these differ from Redis 7.0 in what `WAIT` waits for.
+suite_on!(conda_redis_8, REDIS_8: Replicated = Replicated::start(Engine::Redis8));
+suite_on!(conda_valkey, VALKEY: Cluster = Cluster::start(Engine::Valkey));

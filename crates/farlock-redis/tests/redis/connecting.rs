@@ -9,7 +9,7 @@ use farlock_testkit::redis::RedisServer;
 use farlock_testkit::{Port, Proxy};
 use tokio::time::{sleep, timeout};
 
-use crate::connect;
+use crate::{assert_refused, connect};
 
 #[tokio::test]
 async fn bad_urls_and_logins_name_their_cause_and_no_password() {
@@ -28,11 +28,24 @@ async fn bad_urls_and_logins_name_their_cause_and_no_password() {
         (format!("redis://:hunter2@{at}?leese=1s"), Misconfigured, "\"leese\""),
         (format!("redis://:hunter2@{at}?lease=30s"), Misconfigured, "set restart_grace to 30s"),
         (format!("redis://:hunter2@{}", nobody.address()), Unavailable, "refused"),
+        (format!("redis://hunter2@{at}"), Misconfigured, "no ':'"),
+        (format!("redis://:hunter2@{at},{at}"), Misconfigured, "redis+cluster://"),
+        ("redis://:hunter2".to_owned(), Misconfigured, "host or port"),
+        (format!("redis://:hunter2@{at}?tls_ca=x"), Misconfigured, "need rediss://"),
+        (format!("redis://:hunter2@{at}?allow_eviction=yes"), Misconfigured, "`true`"),
+        (format!("redis+cluster://:right@{at}"), Misconfigured, "not a cluster node"),
+        (format!("redis+sentinel://:hunter2@{at}"), Misconfigured, "name is missing"),
+        (format!("redis+sentinel://{at}/x?sentinel_password=hunter2"), Misconfigured, "refused"),
+        (
+            format!("redis+sentinel://{at}/x?sentinel_password=right"),
+            Misconfigured,
+            "not a Sentinel",
+        ),
+        (format!("redlock://:hunter2@{at}"), Misconfigured, "at least 3"),
+        (format!("redlock://:hunter2@{at},:hunter2@{at}"), Misconfigured, "one login"),
+        (format!("redlock://redis://:hunter2@{at}"), Misconfigured, "second URL"),
     ] {
-        let error = connect(&url).await.unwrap_err();
-        assert_eq!(error.kind(), kind, "{url}: {error}");
-        assert!(error.cause().contains(cause), "{url}: {error}");
-        assert!(!format!("{error:?}").contains("hunter2"), "{error}");
+        assert_refused(&url, kind, cause).await;
     }
 }
 
@@ -101,4 +114,18 @@ async fn release_pushes_the_grant_to_the_next_client_alone() {
     let first = timeout(Duration::from_secs(5), messages.next()).await.unwrap().unwrap();
     assert_eq!(first.get_channel::<Vec<u8>>().unwrap(), channels[0]);
     assert!(timeout(Duration::from_millis(200), messages.next()).await.is_err());
+}
+
+#[tokio::test]
+async fn every_route_to_a_database_leads_to_the_same_locks() {
+    let folder = farlock_testkit::Scratch::new();
+    let path = folder.path().join("socket").display().to_string();
+    let server = RedisServer::with(&["--requirepass", "p@ss/,:word", "--unixsocket", &path]);
+    let url = |db| format!("redis://:p@ss%2F%2C:word@{}/{db}?restart_grace=0", server.address());
+    let (by_url, elsewhere) = (connect(&url(3)).await.unwrap(), connect(&url(4)).await.unwrap());
+    let client = redis::Client::open(format!("unix://{path}?db=3&pass=p@ss/,:word")).unwrap();
+    let by_socket = Locks::connect(Redis::from_client(&client), by_url.options().clone());
+    let _guard = by_socket.await.unwrap().mutex("x").await.unwrap();
+    assert!(by_url.mutex("x").try_lock().await.unwrap().is_none());
+    assert!(elsewhere.mutex("x").try_lock().await.unwrap().is_some());
 }

@@ -33,6 +33,26 @@ async fn restart_from_a_stale_snapshot_gives_no_overlap() {
     successor_waits_out_the_holder(|server| server.query(&["SAVE"]), RedisServer::restart).await;
 }
 
+/// The snapshot has the waiter but not the holder's renewals, so the holder seems to expire early.
+#[tokio::test]
+async fn waiter_in_a_stale_snapshot_waits_out_the_holder() {
+    let mut server = RedisServer::start();
+    let proxy = Proxy::to(server.address());
+    let options = "restart_grace=6s&timeout=20s";
+    let a = connect(&format!("redis://{}?{options}&lease=3s", proxy.address())).await.unwrap();
+    let b = connect(&format!("{}?{options}&lease=6s", server.url())).await.unwrap();
+    let first = a.mutex("x").await.unwrap();
+    let waiting = tokio::spawn(b.mutex("x").lock());
+    crate::until_awaited(&b, "x").await;
+    server.query::<()>(&["SAVE"]);
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    proxy.silence();
+    server.restart();
+    let second = waiting.await.unwrap().unwrap();
+    assert!(!first.is_held(), "two holders at once");
+    assert!(second.fence() > first.fence());
+}
+
 #[tokio::test]
 async fn flush_under_a_connected_client_gives_no_overlap() {
     successor_waits_out_the_holder(|_| (), |server| server.query(&["FLUSHALL"])).await;
