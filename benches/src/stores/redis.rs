@@ -1,25 +1,71 @@
 //! Redis, with rslock, rlock and the bare `SET NX` recipe.
 
+use std::any::Any;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use farlock_bench::{Contender, Locker, Result, Section};
-use farlock_testkit::redis::RedisServer;
+use farlock_testkit::redis::{Cluster, Engine, Independent, RedisServer, Replicated};
+use farlock_testkit::wait_until;
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{ConnectionInfo, IntoConnectionInfo, Script};
 
 use super::{Arena, Network, Store};
 
-pub(super) const STORES: &[Store] = &[Store { name: "redis", start: one_server }];
+pub(super) const STORES: &[Store] = &[
+    Store { name: "redis", start: one_server },
+    Store { name: "redis-replicated", start: replicated },
+    Store { name: "redis-cluster", start: cluster },
+    Store { name: "redlock", start: redlock },
+];
 
 const LEASE: Duration = Duration::from_secs(10);
 const EAGER: Duration = Duration::from_millis(1);
 
 fn one_server(network: &mut Network) -> Arena {
     let server = RedisServer::start();
-    let url = format!("redis://{}", network.route(server.address()));
+    primary(network.route(server.address()), Box::new(server))
+}
+
+/// farlock waits for the replica, and its peers do not.
+fn replicated(network: &mut Network) -> Arena {
+    let pair = Replicated::start(Engine::System);
+    primary(network.route(pair.servers[pair.primary()].address()), Box::new(pair))
+}
+
+/// Three shards with no replicas. None of the peers speaks to a cluster.
+fn cluster(network: &mut Network) -> Arena {
+    let cluster = Cluster::without_replicas(Engine::System);
+    let routes: Vec<_> = cluster.servers.iter().map(|node| network.route(node.address())).collect();
+    for (node, route) in cluster.servers.iter().zip(&routes) {
+        node.query::<()>(&["CONFIG", "SET", "cluster-announce-port", &route.port().to_string()]);
+    }
+    wait_until("every node gives out the routes", || {
+        let views = cluster.servers.iter().map(|node| node.query::<String>(&["CLUSTER", "NODES"]));
+        views.into_iter().all(|view| routes.iter().all(|route| view.contains(&format!("{route}@"))))
+    });
+    Arena {
+        url: format!("redis+cluster://{}", routes[0]),
+        peers: Vec::new(),
+        _servers: Box::new(cluster),
+    }
+}
+
+fn redlock(network: &mut Network) -> Arena {
+    let five = Independent::start(Engine::System);
+    let routes: Vec<_> =
+        five.servers.iter().map(|one| network.route(one.address()).to_string()).collect();
+    let urls: Vec<_> = routes.iter().map(|route| format!("redis://{route}")).collect();
+    let peer = |retry| Box::new(Peer { library: Library::Rslock, urls: urls.clone(), retry }) as _;
+    let peers = vec![peer(None), peer(Some(EAGER))];
+    Arena { url: format!("redlock://{}", routes.join(",")), peers, _servers: Box::new(five) }
+}
+
+fn primary(route: SocketAddr, servers: Box<dyn Any>) -> Arena {
+    let url = format!("redis://{route}");
     let peer = |library, retry| Box::new(Peer { library, urls: vec![url.clone()], retry }) as _;
     let peers = vec![
         peer(Library::Rslock, None),
@@ -28,7 +74,7 @@ fn one_server(network: &mut Network) -> Arena {
         peer(Library::Rlock, Some(EAGER)),
         peer(Library::SetNx, Some(EAGER)),
     ];
-    Arena { url, peers, _servers: Box::new(server) }
+    Arena { url, peers, _servers: servers }
 }
 
 #[derive(Clone, Copy)]
