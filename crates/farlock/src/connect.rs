@@ -47,6 +47,7 @@ pub(crate) fn parse(url: &str) -> Result<(Box<dyn Backend>, Options)> {
         "memory" => Memory::from_url(url).map(boxed),
         "redis" | "rediss" | "redis+sentinel" | "rediss+sentinel" | "redis+cluster"
         | "rediss+cluster" => behind!("redis", Redis, url),
+        "redlock" | "redlocks" => behind!("redis", Redlock, url),
         "mysql" | "mariadb" => behind!("mysql", Mysql, url),
         "sqlite" => behind!("sqlite", Sqlite, url),
         "zookeeper" => behind!("zookeeper", ZooKeeper, url),

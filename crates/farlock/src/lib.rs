@@ -37,7 +37,7 @@ pub use farlock_core::{
 #[cfg(feature = "mysql")]
 pub use farlock_mysql::Mysql;
 #[cfg(feature = "redis")]
-pub use farlock_redis::Redis;
+pub use farlock_redis::{Redis, Redlock};
 #[cfg(feature = "sqlite")]
 pub use farlock_sqlite::Sqlite;
 #[cfg(feature = "zookeeper")]
