@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use farlock_core::backend::Backend;
 use farlock_core::{ErrorKind, Guard, Lock, Locks, Options, Result};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -50,6 +51,10 @@ pub struct Scene {
 }
 
 impl Scene {
+    pub(crate) fn backend(&self) -> Box<dyn Backend> {
+        self.store.backend()
+    }
+
     pub(crate) fn short_lease(&self) -> Duration {
         self.store.short_lease()
     }

@@ -15,6 +15,7 @@ type Pick = fn(&Action) -> bool;
 #[derive(Clone, Copy, Default)]
 struct Faults {
     cut: bool,
+    listening_held_up: bool,
     hold_replies: Option<Pick>,
     lose_reply: Option<Pick>,
     /// How many batches have had their reply held or lost.
@@ -44,6 +45,11 @@ impl Wire {
     /// Makes requests hang before they reach the backend.
     pub(crate) fn cut(&self) {
         self.faults.send_modify(|faults| faults.cut = true);
+    }
+
+    /// Keeps a new client from listening for hints, until the wire heals.
+    pub(crate) fn hold_up_listening(&self) {
+        self.faults.send_modify(|faults| faults.listening_held_up = true);
     }
 
     /// Stops the client as a crash or a long pause would. Blocking the keeper's thread also stops
@@ -121,6 +127,7 @@ impl Backend for Wire {
     }
 
     async fn listen(&self, context: &Context) -> Result<()> {
+        self.until(|faults| !faults.listening_held_up).await;
         context.set_pushing(self.deaf);
         self.inner().listen(&self.passed_on(context)).await
     }

@@ -14,7 +14,7 @@ async fn abandon<F: Future>(future: F, polls: usize) {
 pub async fn acquire_dropped_at_any_poll_strands_nothing(s: &Scene) {
     let [a, b] = s.clients().await;
     let kept = a.mutex("x").min_hold(Duration::from_millis(1));
-    for polls in [0, 1, 2, 3, 5, 10, 30, 100, 1000] {
+    for polls in (0..=10).chain([30, 100, 1000]) {
         for lock in [a.mutex("x"), a.rwlock("x").read(), kept.clone()] {
             abandon(lock.lock(), polls).await;
             let holder = take(b.mutex("x")).await;
@@ -49,7 +49,7 @@ pub async fn acquire_dropped_while_its_min_hold_is_set_leaves_none(s: &Scene) {
 
 pub async fn unlock_dropped_at_any_poll_still_releases(s: &Scene) {
     let [a, b] = s.clients().await;
-    for polls in [0, 1, 2, 3, 10] {
+    for polls in (0..=10).chain([100, 1000]) {
         abandon(take(a.mutex("x")).await.unlock(), polls).await;
         unlock(take(b.mutex("x")).await).await;
     }

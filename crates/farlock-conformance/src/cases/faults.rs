@@ -57,7 +57,7 @@ pub async fn hold_survives_a_failed_renewal_and_a_short_outage(s: &Scene) {
     wire.cut();
     sleep(s.short_lease() / 4).await;
     wire.heal();
-    sleep(2 * s.short_lease()).await;
+    sleep(3 * s.short_lease()).await;
     unlock(guard).await;
 }
 
@@ -69,7 +69,7 @@ pub async fn lost_is_final_and_a_new_hold_is_renewed(s: &Scene) {
     timeout(s.one_lease(), first.lost()).await.expect("a loss by the deadline");
     wire.heal();
     let second = Waiting::start(a.mutex("x")).granted_within(s.one_lease()).await;
-    sleep(2 * s.short_lease()).await;
+    sleep(3 * s.short_lease()).await;
     assert!(!first.is_held());
     assert_fails(first.unlock().await, ErrorKind::Lost);
     unlock(second).await;
@@ -124,6 +124,29 @@ pub async fn waiters_get_in_without_wake_ups(s: &Scene) {
     unlock(writer).await;
     // Below the first renewal, which would also tell them.
     join_all(readers.into_iter().map(|reader| reader.granted_within(PROMPT / 2))).await;
+}
+
+pub async fn release_before_a_waiter_listens_is_not_missed(s: &Scene) {
+    let a = s.client().await;
+    let wire = Wire::default();
+    wire.hold_up_listening();
+    let (b, _) = s.connect(s.long_options(), wire.clone()).await;
+    let holder = take(a.mutex("x")).await;
+    let waiting = s.line_up("x", b.mutex("x")).await;
+    unlock(holder).await;
+    wire.heal();
+    unlock(waiting.granted_within(PROMPT / 2).await).await;
+
+    // These land between a claim and the watch that some stores set after it.
+    for yields in 0..30 {
+        let holder = take(a.mutex("x")).await;
+        let waiting = Waiting::start(b.mutex("x"));
+        for _ in 0..yields * yields {
+            yield_now().await;
+        }
+        drop(holder);
+        unlock(waiting.granted_within(PROMPT / 2).await).await;
+    }
 }
 
 pub async fn outage_is_unavailable_and_never_busy(s: &Scene) {

@@ -54,3 +54,12 @@ pub async fn bad_requests_are_refused_without_the_store(s: &Scene) {
         assert_eq!(locks.load().operations, 0);
     }
 }
+
+pub async fn bad_leases_are_refused_without_the_store(s: &Scene) {
+    for lease in [Duration::ZERO, Duration::from_nanos(1), Duration::MAX] {
+        let wire = Wire::default();
+        wire.cut();
+        let connecting = Locks::connect(wire.around(s.backend()), s.options(lease));
+        assert_fails(soon(connecting).await, ErrorKind::Misconfigured);
+    }
+}

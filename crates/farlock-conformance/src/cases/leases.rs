@@ -9,7 +9,20 @@ pub async fn hold_and_place_in_line_outlast_many_leases(s: &Scene) {
     let second = s.line_up("x", b.mutex("x")).await;
     let third = s.line_up("x", c.mutex("x")).await;
     let place = a.show("x").await.expect("a listing").claims[1].fence;
-    sleep(4 * s.short_lease()).await;
+
+    let other_holder = take(a.mutex("y")).await;
+    let mut cancelled = b.mutex("y").lock();
+    assert!(poll!(&mut cancelled).is_pending());
+    let in_line = async || a.show("y").await.expect("a listing").claims.len() == 2;
+    eventually("the waiter is in line", PROMPT, in_line).await;
+    let behind_it = s.line_up("y", c.mutex("y")).await;
+    sleep(10 * s.short_lease()).await;
+
+    unlock(other_holder).await;
+    behind_it.assert_still_waits().await;
+    drop(cancelled);
+    // Sooner than the cancelled claim could expire.
+    unlock(behind_it.granted_within(s.short_lease() * 2 / 3).await).await;
     unlock(holder).await;
     let second = second.granted().await;
     assert_eq!(second.fence(), place);

@@ -61,12 +61,14 @@ macro_rules! each_case {
                 waiter_removed_from_the_store_queues_again
                 grant_delayed_past_its_lease_gives_no_guard
                 waiters_get_in_without_wake_ups
+                release_before_a_waiter_listens_is_not_missed
                 outage_is_unavailable_and_never_busy
             }
             input {
                 names_are_exact
                 namespaces_keep_locks_apart
                 bad_requests_are_refused_without_the_store
+                bad_leases_are_refused_without_the_store
             }
             leases {
                 hold_and_place_in_line_outlast_many_leases
@@ -92,6 +94,7 @@ macro_rules! each_case {
             mutex {
                 mutex_excludes_other_clients
                 one_handle_excludes_join_branches
+                one_handle_excludes_tasks_on_one_thread
                 contended_mutex_has_one_holder_and_rising_fences
                 fences_rise_from_hold_to_hold
                 local_hand_off_lets_other_clients_in
@@ -132,6 +135,7 @@ macro_rules! each_case {
                 readers_share_and_writers_exclude
                 mutex_and_rwlock_of_one_name_exclude
                 neither_readers_nor_writers_barge
+                endless_readers_let_a_writer_in
                 cancelled_writer_lets_readers_behind_it_in
                 downgrade_admits_readers_and_keeps_the_fence
                 downgraded_hold_keeps_a_writer_out_for_three_leases

@@ -26,6 +26,21 @@ pub async fn one_handle_excludes_join_branches(s: &Scene) {
     assert_eq!(gauge.peak(), 1);
 }
 
+pub async fn one_handle_excludes_tasks_on_one_thread(s: &Scene) {
+    let mutex = s.client().await.mutex("x");
+    let gauge = std::sync::Arc::new(Gauge::new(1));
+    let thread = tokio::task::LocalSet::new();
+    let task = |_| {
+        let (mutex, gauge) = (mutex.clone(), gauge.clone());
+        thread.spawn_local(async move {
+            let _guard = take(mutex).await;
+            gauge.occupy(1, sleep(Duration::from_millis(30))).await;
+        })
+    };
+    thread.run_until(try_join_all((0..3).map(task))).await.expect("no panic");
+    assert_eq!(gauge.peak(), 1);
+}
+
 pub async fn contended_mutex_has_one_holder_and_rising_fences(s: &Scene) {
     let gauge = Gauge::new(1);
     let fences = Mutex::new(Vec::new());
@@ -127,7 +142,8 @@ pub async fn timed_wait_ends_busy_or_granted(s: &Scene) {
             assert!(began.elapsed() >= wait);
         }
     }
-    for wait in [Duration::ZERO, Duration::from_nanos(1), Duration::MAX - Duration::from_nanos(1)] {
+    let nanosecond = Duration::from_nanos(1);
+    for wait in [Duration::ZERO, nanosecond, Duration::MAX - nanosecond, Duration::MAX] {
         let free = soon(b.mutex("y").try_lock_for(wait)).await.expect("an answer");
         unlock(free.expect("one try, however short the wait")).await;
     }

@@ -50,6 +50,38 @@ pub async fn neither_readers_nor_writers_barge(s: &Scene) {
     unlock(last_writer.granted().await).await;
 }
 
+pub async fn endless_readers_let_a_writer_in(s: &Scene) {
+    if !s.has_queues().await {
+        return;
+    }
+    let [a, b, c] = s.clients().await.map(|locks| locks.rwlock("x"));
+    let mut current = take(a.read()).await;
+    // Each reader stays until the next is in, or has plainly been made to wait.
+    let readers = async {
+        for rwlock in [&b, &a].into_iter().cycle() {
+            let mut next = rwlock.read().lock();
+            current = match timeout(Duration::from_millis(300), &mut next).await {
+                Ok(overlapping) => overlapping,
+                Err(_) => {
+                    drop(current);
+                    next.await
+                }
+            }
+            .expect("a grant");
+        }
+    };
+    let writer = async {
+        for _ in 0..3 {
+            sleep(Duration::from_millis(50)).await;
+            unlock(take(c.write()).await).await;
+        }
+    };
+    tokio::select! {
+        () = readers => unreachable!("the readers never stop"),
+        () = writer => {}
+    }
+}
+
 pub async fn cancelled_writer_lets_readers_behind_it_in(s: &Scene) {
     if !s.has_queues().await {
         return;
