@@ -27,7 +27,8 @@ pub enum Flow {
     Lost,
 }
 
-#[derive(Clone, Copy)]
+type Rewrite = Arc<dyn Fn(&mut [u8]) + Send + Sync>;
+
 struct Rules {
     target: SocketAddr,
     requests: Flow,
@@ -36,6 +37,7 @@ struct Rules {
     /// Connections are numbered as they are accepted. Those below these marks are affected.
     reset_below: usize,
     silent_below: usize,
+    rewrite_replies: Rewrite,
 }
 
 /// Forwards its own port to a server. It has its own thread, so it works while a test's runtime
@@ -61,6 +63,7 @@ impl Proxy {
             accepted: 0,
             reset_below: 0,
             silent_below: 0,
+            rewrite_replies: Arc::new(|_| ()),
         });
         let open = Arc::<AtomicUsize>::default();
         let (stop, stopped) = tokio::sync::oneshot::channel();
@@ -89,6 +92,11 @@ impl Proxy {
         self.rules.send_modify(|rules| (rules.requests, rules.replies) = (requests, replies));
     }
 
+    /// Lets `rewrite` change what the server says on new connections, in the pieces that are read.
+    pub fn rewrite_replies(&self, rewrite: impl Fn(&mut [u8]) + Send + Sync + 'static) {
+        self.rules.send_modify(|rules| rules.rewrite_replies = Arc::new(rewrite));
+    }
+
     /// Holds everything both ways, as a partition does.
     pub fn silence(&self) {
         self.set(Flow::Held, Flow::Held);
@@ -99,9 +107,14 @@ impl Proxy {
         self.set(Flow::Open, Flow::Open);
     }
 
-    /// Makes the open connections silent for good, and leaves new ones alone.
+    /// Makes the open connections silent, and leaves new ones alone.
     pub fn silence_open_connections(&self) {
         self.rules.send_modify(|rules| rules.silent_below = rules.accepted);
+    }
+
+    /// Lets what the silent connections held arrive after all.
+    pub fn revive_silent_connections(&self) {
+        self.rules.send_modify(|rules| rules.silent_below = 0);
     }
 
     /// Closes the open connections, and forgets what they held.
@@ -140,6 +153,7 @@ async fn relay(
     mut rules: watch::Receiver<Rules>,
 ) -> std::io::Result<()> {
     let target = rules.borrow().target;
+    let rewrite = rules.borrow().rewrite_replies.clone();
     let mut server = TcpStream::connect(target).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
@@ -148,10 +162,16 @@ async fn relay(
         true => Flow::Held,
         false => flow,
     };
-    let requests =
-        pump(from_client, to_server, rules.clone(), |rules| unless_silent(rules, rules.requests));
-    let replies =
-        pump(from_server, to_client, rules.clone(), |rules| unless_silent(rules, rules.replies));
+    let requests = pump(
+        from_client,
+        to_server,
+        rules.clone(),
+        |_| (),
+        |rules| unless_silent(rules, rules.requests),
+    );
+    let replies = pump(from_server, to_client, rules.clone(), &*rewrite, |rules| {
+        unless_silent(rules, rules.replies)
+    });
     tokio::select! {
         biased;
         _ = rules.wait_for(|rules| number < rules.reset_below) => {}
@@ -166,6 +186,7 @@ async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     mut rules: watch::Receiver<Rules>,
+    rewrite: impl Fn(&mut [u8]),
     flow: impl Fn(&Rules) -> Flow,
 ) {
     let (sender, mut chunks) = mpsc::channel(1024);
@@ -173,6 +194,7 @@ async fn pump(
         let mut buffer = vec![0; 16 * 1024];
         loop {
             let length = from.read(&mut buffer).await.unwrap_or(0);
+            rewrite(&mut buffer[..length]);
             let _ = sender.send((Instant::now(), buffer[..length].to_vec())).await;
             if length == 0 {
                 std::future::pending::<()>().await;
