@@ -102,12 +102,13 @@ pub fn table(rows: &[Row]) -> String {
     for rows in rows.chunk_by(|a, b| a.workload == b.workload) {
         for (place, row) in rows.iter().enumerate() {
             let millis = |micros| format!("{:.2} ms", f64::from(micros) / 1e3);
+            let ratio = rows[0].rate / row.rate;
             table.add_row([
                 row.workload.clone(),
                 row.contender.clone(),
                 format!("{:.0}", row.rate),
                 format!("{:.0}-{:.0}", row.rate_min, row.rate_max),
-                if place == 0 { String::new() } else { format!("{:.2}x", rows[0].rate / row.rate) },
+                if place > 0 && ratio.is_finite() { format!("{ratio:.2}x") } else { String::new() },
                 millis(row.wait_p50_us),
                 millis(row.wait_p99_us),
                 millis(row.wait_max_us),

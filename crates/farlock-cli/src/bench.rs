@@ -132,6 +132,11 @@ fn publish(report: &Report, options: &Bench) -> Result<u8> {
     } else {
         print(table(&rows))?;
     }
+    // Tasks finish in batches, so a run that fits only a few of those miscounts.
+    if rows.iter().any(|row| Duration::from_micros(row.wait_p50_us.into()) * 10 > options.duration)
+    {
+        note("some runs were too short for a store this slow; set a longer --duration");
+    }
     if let Some(path) = &options.html {
         let page = report.html().map_err(Failure::Bench)?;
         std::fs::write(path, page).map_err(cannot_write(path))?;
