@@ -55,3 +55,10 @@ pub mod schema {
 pub mod prelude {
     pub use crate::{Fence, Guard, Held, Lock, LockExt, Locks, Owner};
 }
+
+/// Compiles the code in the README and the guides.
+#[cfg(all(doctest, feature = "redis"))]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/locks.md")]
+#[doc = include_str!("../../../docs/services.md")]
+struct Manual;

@@ -1,16 +1,14 @@
-//! The facade, as applications use it.
+//! The facade with all its features, as applications use it.
 
-#[cfg(feature = "blocking")]
 mod blocking;
-#[cfg(feature = "serde")]
+mod changing_store;
 mod config;
 mod election;
+mod examples;
 mod logs;
-#[cfg(feature = "metrics")]
 mod metrics;
 mod paused_clock;
-#[cfg(feature = "redis")]
 mod pod;
-#[cfg(feature = "tower")]
+mod pools;
+mod stores;
 mod tower;
-mod urls;

@@ -61,7 +61,6 @@ async fn each_outcome_has_its_status() {
     assert_eq!(app.commits.load(SeqCst), 3);
 }
 
-#[cfg(feature = "redis")]
 #[tokio::test]
 async fn store_that_is_down_gives_503() {
     let nobody = farlock_testkit::Port::reserve();
