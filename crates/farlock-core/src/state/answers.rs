@@ -73,7 +73,14 @@ impl State {
         // An answer that is still owed is not asked for again, so its time must go on running.
         (claim.asked, claim.trouble) = ((claim.renewing || claim.checking).then_some(now), None);
         let renews = matches!(action, Action::Claim { .. } | Action::Renew { .. });
+        let has_lapsed = claim.ticket.is_some() && now >= claim.renewed + self.timing.lease;
         match outcome {
+            // The store may have expired it and granted later tickets, and then forgotten both.
+            Outcome::Granted { .. } | Outcome::Queued { .. }
+                if has_lapsed && claim.run.is_none() =>
+            {
+                self.lose(now, key);
+            }
             Outcome::Granted { ticket } | Outcome::Queued { ticket, .. }
                 if ticket > Fence::MAX_TICKET =>
             {
