@@ -61,6 +61,10 @@ pub(crate) fn explain(server: impl Display, error: &RedisError) -> Error {
         (Some("NOPERM"), _) | (_, redis::ErrorKind::InvalidClientConfig) => {
             because(ErrorKind::Misconfigured, error)
         }
+        // The server goes on to quote the arguments, which may be a password.
+        _ if detail.starts_with("unknown command") => {
+            because(ErrorKind::Misconfigured, &detail.split(',').next().unwrap_or_default())
+        }
         _ if MISCONFIGURED.iter().any(|words| detail.contains(words)) => {
             because(ErrorKind::Misconfigured, &detail)
         }

@@ -113,7 +113,7 @@ fn replicas(server: &Server, key: &str, stored: usize) -> Finding {
     let known = connected.max(stored).max(server.replicas);
     let fix = format!(
         "a failover now can lose holds, and grants are slower; bring the replica back, or if it is \
-         gone for good, run HDEL {key} \"\\xffreplicas\" while no client is connected"
+         gone for good, run HDEL {key} \"\\xffreplicas\" and restart the clients"
     );
     finding(
         "replicas",

@@ -19,7 +19,7 @@ queue.end_of = end_of
 ---@param id string
 ---@return Claim
 local function get(q, id)
-  return assert(store.find(q, id))
+  return assert(store.find(q, id)) --[[@as Claim]]
 end
 
 ---Whether a claim fits together with the holders.

@@ -129,3 +129,15 @@ async fn every_route_to_a_database_leads_to_the_same_locks() {
     assert!(by_url.mutex("x").try_lock().await.unwrap().is_none());
     assert!(elsewhere.mutex("x").try_lock().await.unwrap().is_some());
 }
+
+#[tokio::test]
+async fn server_that_quotes_an_unknown_command_leaks_no_password() {
+    // `WAIT` stands in for `AUTH`, which the test kit itself needs.
+    let pair = [RedisServer::with(&["--rename-command", "WAIT", ""]), RedisServer::start()];
+    pair[1].follow(pair[0].address());
+    let locks = connect(&format!("{}?restart_grace=0", pair[0].url())).await.unwrap();
+    pair[0].until("connected_slaves", "1");
+    let error = locks.mutex("x").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Misconfigured);
+    assert!(error.cause().ends_with("unknown command 'WAIT'"), "{error}");
+}
