@@ -21,6 +21,8 @@ pub(crate) struct Seal {
     pub(crate) serial: Serial,
     pub(crate) mode: Mode,
     pub(crate) ticket: Ticket,
+    /// Adds the claim if it is missing.
+    pub(crate) spread: bool,
 }
 
 impl Encoder {
@@ -61,7 +63,7 @@ impl Encoder {
 
     pub(crate) fn write_seals(&self, seals: &[Seal], command: &mut Cmd) {
         command.arg(&self.settings).arg(&self.claimant);
-        command.arg(seals.len());
+        command.arg(seals.iter().map(|seal| u8::from(seal.spread)).collect::<Vec<_>>());
         for seal in seals {
             command.arg(seal.name.as_bytes());
         }

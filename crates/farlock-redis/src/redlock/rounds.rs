@@ -70,6 +70,7 @@ impl Rounds<'_> {
                                 serial: op.serial,
                                 mode,
                                 ticket,
+                                spread: false,
                             });
                         }
                         verdict => {
@@ -85,27 +86,38 @@ impl Rounds<'_> {
                         ballots.forget(serial)
                     }
                     (Action::Renew { ticket }, Outcome::Granted { .. }, Some(mode)) => {
-                        let seal = Seal { name: op.name.clone(), serial: op.serial, mode, ticket };
+                        let seal = Seal {
+                            name: op.name.clone(),
+                            serial: op.serial,
+                            mode,
+                            ticket,
+                            spread: true,
+                        };
                         renewed.push((index, seal));
                     }
                     _ => {}
                 }
             }
         }
-        self.restore(&renewed, &answers);
-        let (verdicts, ()) = join(self.seal(seals), self.undo(&lost, &ops, &answers)).await;
+        self.spread(&renewed, &answers, |answer| matches!(answer, None | Some(Outcome::Gone)));
+        let (verdicts, ()) = join(self.seal(seals.clone()), self.undo(&lost, &ops, &answers)).await;
 
         let (mut ballots, now) = (self.ballots.lock(), Instant::now());
         lost.clear();
-        for ((index, place), verdict) in won.into_iter().zip(verdicts) {
+        let mut granted = Vec::new();
+        for (((index, place), verdict), seal) in won.into_iter().zip(verdicts).zip(seals) {
             outcomes[place] =
                 ballots.conclude(batch[place].serial, ops[index].serial, verdict, now);
-            lost.extend(
-                Some(index).filter(|_| !matches!(outcomes[place], Outcome::Granted { .. })),
-            );
+            match outcomes[place] {
+                Outcome::Granted { .. } => granted.push((index, Seal { spread: true, ..seal })),
+                _ => lost.push(index),
+            }
         }
-        // Sealing may have added these where their votes were refused.
-        drop(self.undo(&lost, &ops, &Answers(vec![None; self.servers.len()])));
+        // Not where a vote may be: a release could slip in between, and this would bring it back.
+        self.spread(&granted, &answers, |answer| {
+            !matches!(answer, None | Some(Outcome::Granted { .. }))
+        });
+        drop(self.undo(&lost, &ops, &answers));
         outcomes
     }
 
@@ -198,13 +210,16 @@ impl Rounds<'_> {
         async { _ = join_all(known).await }
     }
 
-    /// Offers holds that a majority has just renewed to the servers that may lack them, as one that
+    /// Offers holds that a majority has just confirmed to the servers that may lack them, as one that
     /// has restarted does.
-    fn restore(&self, renewed: &[(usize, Seal)], answers: &Answers) {
+    fn spread(
+        &self,
+        holds: &[(usize, Seal)],
+        answers: &Answers,
+        lacks: fn(Option<&Outcome>) -> bool,
+    ) {
         for (index, server) in self.servers.iter().enumerate() {
-            let lacking = renewed
-                .iter()
-                .filter(|(item, _)| matches!(answers.of(index, *item), None | Some(Outcome::Gone)));
+            let lacking = holds.iter().filter(|(item, _)| lacks(answers.of(index, *item)));
             let seals: Vec<_> = lacking.map(|(_, seal)| seal.clone()).collect();
             if !seals.is_empty() {
                 drop(server.call(Request::Seal(seals), self.limit));
