@@ -64,6 +64,9 @@ impl<D: Database> Table<D> {
         let (mut writes, mut before) = self.guess(&mut locks);
         let (mut depth, mut began) = (None, i64::MAX);
         for _ in 0..ROUNDS {
+            if locks.is_empty() {
+                break;
+            }
             // Whether a release found its claim shows only before the write, so it reads nothing
             // back unless it missed.
             let reads_back = |lock: &&Lock| before.is_none() || !lock.tasks.iter().all(is_release);
@@ -113,9 +116,6 @@ impl<D: Database> Table<D> {
                 }
             }
             locks.retain(Lock::is_open);
-            if locks.is_empty() {
-                break;
-            }
             if is_too_shallow {
                 depth = Some(depth.unwrap_or(1).saturating_mul(DEPTH).min(1 << 30));
             }

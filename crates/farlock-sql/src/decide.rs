@@ -61,6 +61,8 @@ impl Decision<'_, '_> {
         let mut must_expire = has_expired;
         // New claims take effect after what precedes them, and those that join do so together.
         let (mut is_settled, mut joining) = (true, Vec::new());
+        // The rest need only wait for what may let them in.
+        let mut is_moving = false;
         for task in tasks.iter_mut().filter(|task| task.outcome.is_none()) {
             let claims = &self.queue.claims;
             let found = claims.iter().position(|claim| claim.value == task.value);
@@ -81,10 +83,13 @@ impl Decision<'_, '_> {
                 (Action::Claim { .. }, None) if has_expired || !is_settled => None,
                 (Action::Claim { mode, wait }, None) => self.admit(task, mode, wait, &mut joining),
                 (_, None) => Some(Outcome::Gone),
+                (_, Some(_)) if is_moving => None,
                 (_, Some(index)) if index >= self.queue.granted && has_expired => None,
                 (action, Some(index)) => self.serve(action, index),
             };
             is_settled &= task.outcome.is_some() || joining.len() > joined;
+            is_moving |= task.outcome.is_none()
+                && matches!(task.op.action, Action::Release { .. } | Action::Downgrade { .. });
         }
         if must_expire && !is_settled {
             self.writes.expiries.push(self.key);

@@ -1,7 +1,7 @@
 //! The queries. Each is one statement, and so one snapshot, and includes the header.
 
 use crate::dialect::{joined, literal};
-use crate::record::{COLUMNS, FREE, LockValue};
+use crate::record::{COLUMNS, FREE, LockValue, MAX_TICKET};
 use crate::{Dialect, Micros};
 
 /// A lock's key.
@@ -97,7 +97,8 @@ impl Reads {
     /// The rows from `first` to `last`, with their claimants, but for those of idle locks.
     pub(crate) fn between(&self, first: &Key, last: &Key) -> String {
         let range = format!(
-            "lock_key BETWEEN {} AND {} AND (mode<>'{FREE}' OR line_ticket<>0 OR slot<>x'')",
+            "lock_key BETWEEN {} AND {} AND (mode<>'{FREE}' OR line_ticket<>0 OR slot<>x'' \
+             OR ticket<0 OR ticket>={MAX_TICKET})",
             first.literal, last.literal
         );
         self.select(",claimant", &format!("lock_key=x'' OR ({range})"))

@@ -125,6 +125,14 @@ impl MysqlServer {
         format!("mysql://{ACCOUNT}@{address}/locks")
     }
 
+    /// Makes an empty database like `locks`, and gives its name and URL.
+    pub fn new_database(&self) -> (String, String) {
+        let name = format!("locks{}", fastrand::u32(..));
+        self.query(&format!("CREATE DATABASE {name}; GRANT ALL ON {name}.* TO farlock"));
+        let url = format!("mysql://{ACCOUNT}@{}/{name}", self.address());
+        (name, url)
+    }
+
     /// Kills it, as a crash would.
     pub fn kill(&mut self) {
         self.process = None;

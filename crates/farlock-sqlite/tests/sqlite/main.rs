@@ -1,3 +1,4 @@
 //! The backend on real files.
 
 mod conformance;
+mod files;
