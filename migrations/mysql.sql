@@ -4,7 +4,7 @@ CREATE TABLE IF NOT EXISTS farlock (
     lock_key    VARBINARY(577) NOT NULL,            -- namespace/name
     slot        VARBINARY(24)  NOT NULL DEFAULT '', -- empty in a lock's own row, else lock_value
     lock_value  VARBINARY(320) NOT NULL,            -- the claim's id
-    mode        VARBINARY(24)  NOT NULL,            -- free, exclusive, write, read or COUNT/LIMIT
+    mode        VARBINARY(24)  NOT NULL,            -- free, excl, writ, read or COUNT/LIMIT
     ticket      BIGINT         NOT NULL,
     line_ticket BIGINT         NOT NULL DEFAULT 0,
     expire_time BIGINT         NOT NULL,

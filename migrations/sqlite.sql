@@ -3,7 +3,7 @@ CREATE TABLE IF NOT EXISTS farlock (
     lock_key    BLOB    NOT NULL,             -- namespace/name
     slot        BLOB    NOT NULL DEFAULT x'', -- empty in a lock's own row, else lock_value
     lock_value  BLOB    NOT NULL,             -- the claim's id
-    mode        TEXT    NOT NULL,             -- free, exclusive, write, read or COUNT/LIMIT
+    mode        TEXT    NOT NULL,             -- free, excl, writ, read or COUNT/LIMIT
     ticket      INTEGER NOT NULL,
     line_ticket INTEGER NOT NULL DEFAULT 0,
     expire_time INTEGER NOT NULL,

@@ -52,7 +52,7 @@ impl Mysql {
 #[async_trait]
 impl Backend for Mysql {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { can_forget: true, ..Capabilities::default() }
+        Capabilities { can_forget: true, claims_expire: true, ..Capabilities::default() }
     }
 
     async fn connect(&self, context: &Context) -> Result<Box<dyn Connection>> {

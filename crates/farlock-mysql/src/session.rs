@@ -2,8 +2,8 @@
 
 use farlock_core::backend::async_trait;
 use farlock_core::{ErrorKind, Finding, Result};
-use farlock_sql::{Database, Dialect, FORMAT_QUERY, NOW, Record, Server, Trip, check_format};
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow};
+use farlock_sql::{Database, Dialect, FORMAT_QUERY, NOW, Reply, Server, Trip, check_format};
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlQueryResult, MySqlRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row};
 
 use crate::SCHEMA;
@@ -32,7 +32,7 @@ impl Session {
     pub(crate) async fn open(options: MySqlConnectOptions) -> Result<(Self, Server)> {
         let options = options.disable_statement_logging().set_names(false).timezone(None);
         let options = options.pipes_as_concat(false).no_engine_substitution(false);
-        let mut session = Self(options.connect().await.map_err(explain)?);
+        let mut session = Self(options.found_rows(true).connect().await.map_err(explain)?);
         let settings = session.settings(SET_UP).await?;
         settings.check()?;
         if !settings.has_table() {
@@ -89,9 +89,10 @@ impl Session {
 /// row locks. An error does leave a transaction open, which the short `wait_timeout` then ends.
 fn script(Trip { before, writes, after }: &Trip) -> String {
     let (before, after) = (before.as_deref(), after.as_deref());
-    let (set, begin, commit) = match writes.len() {
-        0 if before.is_none() => return after.unwrap_or_default().replace(NOW, CLOCK),
-        0 | 1 => ("", None, None),
+    let (set, begin, commit) = match (before, &writes[..], after) {
+        (None, [], Some(only)) => return only.replace(NOW, CLOCK),
+        (None, [only], None) => return only.replace(NOW, CLOCK),
+        (_, [] | [_], _) => ("", None, None),
         _ => (",wait_timeout=1", Some("BEGIN"), Some("COMMIT;SET wait_timeout=DEFAULT")),
     };
     let set = format!("SET {NOW}={CLOCK}{set}");
@@ -113,18 +114,18 @@ impl Database for Session {
         member: ["(", ")"],
     };
 
-    async fn run(&mut self, trip: &Trip) -> Result<Vec<Vec<Record>>> {
+    async fn run(&mut self, trip: &Trip) -> Result<Reply> {
         let mut attempts = 1..=ATTEMPTS;
         loop {
             let rollback = if attempts.next() == Some(1) { "" } else { "ROLLBACK;" };
             let mut sql = script(trip);
             sql.insert_str(0, rollback);
             let replies = self.0.fetch_many(sqlx::raw_sql(AssertSqlSafe(sql)));
-            match farlock_sql::results(replies).await {
+            match farlock_sql::reply(replies, MySqlQueryResult::rows_affected).await {
                 Err(error)
                     if !attempts.is_empty()
                         && number(&error).is_some_and(|number| CONFLICTS.contains(&number)) => {}
-                results => return results.map_err(explain),
+                reply => return reply.map_err(explain),
             }
         }
     }

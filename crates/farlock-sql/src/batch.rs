@@ -4,7 +4,7 @@
 //! uncontended claims, releases, renewals and polls. Later ones write what the rows call for.
 
 use farlock_core::backend::{Action, Op, Outcome};
-use farlock_core::{ErrorKind, Result};
+use farlock_core::{Error, ErrorKind, Result};
 
 use crate::decide::{Decision, Round, Task};
 use crate::queue::{Claim, Queue};
@@ -14,8 +14,9 @@ use crate::table::Snapshot;
 use crate::writes::Writes;
 use crate::{Database, Table, Trip};
 
-/// How many more rows than locks a read takes before it turns to the fronts of lines.
-const SPARE_ROWS: usize = 40;
+/// How many rows a read of whole locks takes before it turns to the fronts of their lines.
+const ROWS_PER_LOCK: usize = 4;
+const SPARE_ROWS: usize = 32;
 
 /// How much of a long line is read at first, and how much more each time that all of it is granted.
 const DEPTH: usize = 8;
@@ -27,6 +28,8 @@ const ROUNDS: usize = 24;
 struct Lock<'a, 'op> {
     key: &'a Key,
     tasks: &'a mut [Task<'op>],
+    /// See [`Decision::counted`].
+    counted: Option<usize>,
 }
 
 impl<'a> Lock<'a, '_> {
@@ -37,6 +40,31 @@ impl<'a> Lock<'a, '_> {
     fn is_open(&self) -> bool {
         self.open_tasks().next().is_some()
     }
+
+    fn fail(&mut self, error: &Error) {
+        for task in self.tasks.iter_mut() {
+            task.outcome.get_or_insert_with(|| Outcome::Failed(error.clone()));
+        }
+    }
+
+    /// The ticket up to which the line must be counted, if it must.
+    fn count_to(&self, queue: &Queue) -> Option<i64> {
+        if queue.is_whole || self.counted.is_some() {
+            return None;
+        }
+        let place = |task: &Task| queue.claims.iter().position(|claim| claim.value == task.value);
+        let is_new = |task| is_claim(task) && place(task).is_none();
+        if self.open_tasks().any(is_new) {
+            return Some(i64::MAX);
+        }
+        let places = self.open_tasks().filter(|task| !is_release(task)).filter_map(place);
+        let first = places.min().filter(|&first| first >= queue.front)?;
+        Some(queue.claims[first].record.ticket)
+    }
+}
+
+fn is_claim(task: &Task) -> bool {
+    matches!(task.op.action, Action::Claim { .. })
 }
 
 fn is_release(task: &Task) -> bool {
@@ -51,9 +79,13 @@ impl<D: Database> Table<D> {
         let same_lock = |a: &Task, b: &Task| a.op.name == b.op.name;
         let keys: Vec<Key> = tasks.chunk_by(same_lock).map(|t| self.key(&t[0].op.name)).collect();
         let locks = keys.iter().zip(tasks.chunk_by_mut(same_lock));
-        self.settle(locks.map(|(key, tasks)| Lock { key, tasks }).collect()).await?;
+        self.settle(locks.map(|(key, tasks)| Lock { key, tasks, counted: None }).collect()).await?;
 
         self.placements.note(&tasks);
+        if tasks.iter().any(is_claim) {
+            let lined_up = tasks.iter().find(|task| is_claim(task) && task.in_line == Some(true));
+            self.crowded = lined_up.map(|task| task.op.name.clone());
+        }
         tasks.sort_unstable_by_key(|task| task.index);
         let unsettled = || ErrorKind::Unavailable.because("the lock's rows kept changing");
         let outcome = |task: Task| task.outcome.unwrap_or_else(|| Outcome::Failed(unsettled()));
@@ -62,60 +94,51 @@ impl<D: Database> Table<D> {
 
     async fn settle(&mut self, mut locks: Vec<Lock<'_, '_>>) -> Result<()> {
         let (mut writes, mut before) = self.guess(&mut locks);
+        if let [Lock { tasks: [task], .. }] = &mut locks[..]
+            && before.take().is_some()
+        {
+            task.outcome = self.release_alone(std::mem::take(&mut writes)).await?;
+        }
         let (mut depth, mut began) = (None, i64::MAX);
         for _ in 0..ROUNDS {
+            locks.retain(Lock::is_open);
             if locks.is_empty() {
                 break;
             }
             // Whether a release found its claim shows only before the write, so it reads nothing
             // back unless it missed.
-            let reads_back = |lock: &&Lock| before.is_none() || !lock.tasks.iter().all(is_release);
-            let keys: Vec<&Key> = locks.iter().filter(reads_back).map(|lock| lock.key).collect();
-            let limit = keys.len() + SPARE_ROWS;
+            let skips_releases = before.is_some();
+            let reads_back = |lock: &Lock| !(skips_releases && lock.tasks.iter().all(is_release));
+            let keys: Vec<&Key> = locks.iter().filter(|l| reads_back(l)).map(|l| l.key).collect();
+            let limit = keys.len() * ROWS_PER_LOCK + SPARE_ROWS;
             let after = (!keys.is_empty()).then(|| match depth {
                 None => self.reads.whole(&keys, limit),
                 Some(depth) => self.reads.fronts(&keys, &open_claims(&locks), depth),
             });
-            let statements =
-                std::mem::take(&mut writes).statements(&self.writer, self.header.floor);
+            let statements = std::mem::take(&mut writes).statements(&self.writer, &self.header);
             let trip = Trip { before: before.take(), writes: statements, after };
             let [found, snapshot] = self.run(&trip).await?;
             began = began.min(self.header.now);
-            if trip.before.is_some() {
-                locks.iter_mut().for_each(|lock| confirm_releases(lock, &found));
-            }
+            locks.iter_mut().for_each(|lock| confirm_releases(lock, &found));
 
             let cut_at = snapshot.cut_at(limit).filter(|_| depth.is_none());
-            let lengths = self.lengths(&locks, &snapshot, depth).await?;
-            let (lease, floor) = (self.writer.lease, self.header.floor);
-            let round = Round { began, lease, floor, grace_left: self.grace_left() };
             let mut is_too_shallow = cut_at.is_some();
-            for lock in &mut locks {
-                let was_read = trip.before.is_none() || !lock.tasks.iter().all(is_release);
-                if !was_read || cut_at.is_some_and(|cut_at| *lock.key.bytes >= *cut_at) {
-                    continue;
-                }
+            let is_read = |lock: &Lock| cut_at.is_none_or(|cut_at| *lock.key.bytes < *cut_at);
+            let mut queues = Vec::new();
+            for lock in locks.iter_mut().filter(|lock| reads_back(lock) && is_read(lock)) {
                 match Queue::of(snapshot.of(lock.key), depth.unwrap_or(usize::MAX)) {
                     Ok(queue) if queue.is_too_shallow() => is_too_shallow = true,
-                    Ok(queue) => {
-                        let seated = queue.claims.first().is_some_and(Claim::is_seated);
-                        let counted = lengths.of(lock.key).first().filter(|_| !queue.is_whole);
-                        let counted =
-                            counted.map(|line| line.ticket as usize + usize::from(seated));
-                        let length = counted.unwrap_or(0).max(queue.claims.len());
-                        let (key, writes) = (lock.key, &mut writes);
-                        Decision { round: &round, key, queue: &queue, length, writes }
-                            .decide(lock.tasks);
-                    }
-                    Err(damage) => {
-                        let failed = Outcome::Failed(damage.error(&lock.tasks[0].op.name));
-                        for task in lock.tasks.iter_mut() {
-                            task.outcome.get_or_insert_with(|| failed.clone());
-                        }
-                    }
+                    Ok(queue) => queues.push((lock, queue)),
+                    Err(damage) => lock.fail(&damage.error(&lock.tasks[0].op.name)),
                 }
             }
-            locks.retain(Lock::is_open);
+            self.count(&mut queues).await?;
+            let (lease, floor) = (self.writer.lease, self.header.floor);
+            let round = Round { began, lease, floor, grace_left: self.grace_left() };
+            for (Lock { key, tasks, counted }, queue) in queues {
+                let (counted, writes) = (counted.unwrap_or(0), &mut writes);
+                Decision { round: &round, key, queue: &queue, counted, writes }.decide(tasks);
+            }
             if is_too_shallow {
                 depth = Some(depth.unwrap_or(1).saturating_mul(DEPTH).min(1 << 30));
             }
@@ -123,12 +146,21 @@ impl<D: Database> Table<D> {
         Ok(())
     }
 
+    /// A lone release needs no query: the count of its rows tells whether it hit.
+    async fn release_alone(&mut self, writes: Writes<'_>) -> Result<Option<Outcome>> {
+        let writes = writes.statements(&self.writer, &self.header);
+        let if_fit = |write| format!("{write} AND {}", self.reads.is_fit);
+        let trip = Trip { writes: writes.into_iter().map(if_fit).collect(), ..Trip::default() };
+        Ok((self.database.run(&trip).await?.matched == 1).then_some(Outcome::Released))
+    }
+
     /// The first round's writes, and the query for the rows that its releases aim at.
     fn guess<'a>(&self, locks: &mut [Lock<'a, '_>]) -> (Writes<'a>, Option<String>) {
         let (mut writes, mut seats) = (Writes::default(), Vec::new());
         let lined_up = self.placements.lock();
         for lock in locks {
-            let mut may_sit = self.grace_left() == 0;
+            let is_crowded = self.crowded.as_ref() == Some(&lock.tasks[0].op.name);
+            let mut may_sit = self.grace_left() == 0 && !is_crowded;
             for task in lock.tasks.iter_mut() {
                 let in_line = lined_up.contains(&task.op.serial);
                 match task.op.action {
@@ -150,27 +182,21 @@ impl<D: Database> Table<D> {
         (writes, before)
     }
 
-    /// Counts the lines that a new claim wants to join and that were not read to their ends.
-    async fn lengths(
-        &mut self,
-        locks: &[Lock<'_, '_>],
-        snapshot: &Snapshot,
-        depth: Option<usize>,
-    ) -> Result<Snapshot> {
-        let needs_count = |lock: &&Lock| {
-            let Some(depth) = depth else { return false };
-            let records = snapshot.of(lock.key);
-            let is_new = |task: &Task| {
-                matches!(task.op.action, Action::Claim { .. })
-                    && records.iter().all(|record| record.slot != task.value)
-            };
-            records.len() > depth && lock.open_tasks().any(is_new)
-        };
-        let keys: Vec<&Key> = locks.iter().filter(needs_count).map(|lock| lock.key).collect();
-        if keys.is_empty() {
-            return Ok(Snapshot::default());
+    /// Counts in long lines, for the limit on their length and so that waiters see them move.
+    async fn count(&mut self, queues: &mut [(&mut Lock<'_, '_>, Queue<'_>)]) -> Result<()> {
+        let lines =
+            queues.iter().filter_map(|(lock, queue)| Some((lock.key, lock.count_to(queue)?)));
+        let lines: Vec<_> = lines.collect();
+        if !lines.is_empty() {
+            let counts = self.read(Vec::new(), self.reads.counts(&lines)).await?;
+            for (lock, queue) in queues {
+                if let [count] = counts.of(lock.key) {
+                    let seated = queue.claims.first().is_some_and(Claim::is_seated);
+                    lock.counted = Some(count.ticket as usize + usize::from(seated));
+                }
+            }
         }
-        self.read(Vec::new(), self.reads.lengths(&keys)).await
+        Ok(())
     }
 }
 

@@ -49,8 +49,9 @@ pub(crate) struct Decision<'a, 'k> {
     pub(crate) round: &'a Round,
     pub(crate) key: &'k Key,
     pub(crate) queue: &'a Queue<'a>,
-    /// How many claims the lock has.
-    pub(crate) length: usize,
+    /// How many claims of a long line come before those of the tasks that are behind its front,
+    /// or would come before a new one.
+    pub(crate) counted: usize,
     pub(crate) writes: &'a mut Writes<'k>,
 }
 
@@ -113,7 +114,7 @@ impl Decision<'_, '_> {
     ) -> Option<Outcome> {
         let queue = self.queue;
         let ahead = queue.claims.iter().map(|claim| claim.mode).chain(joining.iter().copied());
-        let length = self.length + joining.len();
+        let length = if queue.is_whole { queue.front } else { self.counted } + joining.len();
         if let Err(refusal) = rule::admit(&task.op.name, mode, ahead.clone().next(), length) {
             return Some(Outcome::Failed(refusal));
         }
@@ -169,7 +170,12 @@ impl Decision<'_, '_> {
             // In a grace, the claim ahead may only seem to have expired. A holder that hears
             // "queued" stays a holder.
             _ if is_granted && round.grace_left == 0 => return Some(Outcome::Granted { ticket }),
-            _ => return Some(Outcome::Queued { ticket, ahead: index as u32 }),
+            _ => {
+                let place = if index < self.queue.front { index } else { self.counted.max(index) };
+                // Holders that share the lock count as one, since they may all leave together.
+                let ahead = (place + 1).saturating_sub(self.queue.granted) as u32;
+                return Some(Outcome::Queued { ticket, ahead });
+            }
         }
         None
     }

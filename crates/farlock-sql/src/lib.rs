@@ -23,7 +23,7 @@ use std::time::Duration;
 pub use dialect::Dialect;
 use farlock_core::backend::async_trait;
 use farlock_core::{Finding, Result};
-pub use record::{Record, results};
+pub use record::{Reply, check_format, reply};
 pub use table::{Placements, Server, Table};
 
 /// A time or a span by the store's clock, in microseconds.
@@ -50,8 +50,8 @@ pub trait Database: Send + 'static {
     /// How it spells things.
     const DIALECT: Dialect;
 
-    /// Makes a round trip, and gives its [`results`].
-    async fn run(&mut self, trip: &Trip) -> Result<Vec<Vec<Record>>>;
+    /// Makes a round trip, and gives its [`reply`].
+    async fn run(&mut self, trip: &Trip) -> Result<Reply>;
 
     /// See [`Connection::inspect`](farlock_core::backend::Connection::inspect).
     async fn inspect(&mut self) -> Result<Vec<Finding>>;
@@ -59,8 +59,6 @@ pub trait Database: Send + 'static {
 
 /// The query for the stored format's name. It works on every format, and so goes first.
 pub const FORMAT_QUERY: &str = "SELECT mode FROM farlock WHERE lock_key = x''";
-
-pub use record::check_format;
 
 fn micros(duration: Duration) -> Micros {
     duration.as_micros().min(1 << 60) as Micros

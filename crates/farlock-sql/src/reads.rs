@@ -83,15 +83,16 @@ impl Reads {
         [self.rows(keys, lines)].into_iter().chain(fronts).collect()
     }
 
-    /// For each of these locks that has a line, a row whose `ticket` is the line's length.
-    pub(crate) fn lengths(&self, keys: &[&Key]) -> String {
-        format!(
-            "{} UNION ALL SELECT lock_key,x'',x'',x'',COUNT(*),0,0,0,0,0 FROM {} \
-             WHERE lock_key IN ({}) AND slot<>x'' GROUP BY lock_key",
-            self.rows(&[], &[]),
-            self.dialect.by_line,
-            list(keys.iter().copied()),
-        )
+    /// For each of these locks, a row whose `ticket` counts its line up to the given ticket.
+    pub(crate) fn counts(&self, lines: &[(&Key, i64)]) -> String {
+        let by_line = self.dialect.by_line;
+        let counts = lines.iter().map(|(Key { literal, .. }, end)| {
+            format!(
+                " UNION ALL SELECT {literal},x'',x'',x'',COUNT(*),0,0,0,0,0 FROM {by_line} \
+                 WHERE lock_key={literal} AND slot<>x'' AND line_ticket<{end}"
+            )
+        });
+        [self.rows(&[], &[])].into_iter().chain(counts).collect()
     }
 
     /// The rows from `first` to `last`, with their claimants, but for those of idle locks.

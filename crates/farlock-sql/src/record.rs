@@ -25,7 +25,7 @@ pub(crate) type LockValue = [u8; 24];
 
 /// One row, not yet checked.
 #[derive(Debug)]
-pub struct Record {
+pub(crate) struct Record {
     pub(crate) key: Vec<u8>,
     pub(crate) slot: Vec<u8>,
     pub(crate) value: Vec<u8>,
@@ -43,20 +43,30 @@ pub struct Record {
     pub(crate) claimant: Vec<u8>,
 }
 
-/// The rows of each statement that gave any.
-pub async fn results<Done, R: Row>(
+/// What came back from a [`Trip`](crate::Trip).
+#[derive(Debug, Default)]
+pub struct Reply {
+    /// The rows of each query that gave any.
+    pub(crate) results: Vec<Vec<Record>>,
+    /// How many rows its last statement matched.
+    pub(crate) matched: u64,
+}
+
+/// Gathers what sqlx yields for a trip. `matched` reads the count of one statement's rows.
+pub async fn reply<Done, R: Row>(
     mut replies: impl Stream<Item = sqlx::Result<Either<Done, R>>> + Unpin,
-) -> sqlx::Result<Vec<Vec<Record>>>
+    matched: fn(&Done) -> u64,
+) -> sqlx::Result<Reply>
 where
     usize: ColumnIndex<R>,
     for<'r> i64: Decode<'r, R::Database>,
     for<'r> Vec<u8>: Decode<'r, R::Database>,
 {
-    let (mut results, mut records) = (Vec::new(), Vec::new());
-    while let Some(reply) = replies.try_next().await? {
-        match reply {
-            Either::Left(_) if records.is_empty() => {}
-            Either::Left(_) => results.push(std::mem::take(&mut records)),
+    let (mut reply, mut records) = (Reply::default(), Vec::new());
+    while let Some(item) = replies.try_next().await? {
+        match item {
+            Either::Left(done) if records.is_empty() => reply.matched = matched(&done),
+            Either::Left(_) => reply.results.push(std::mem::take(&mut records)),
             Either::Right(row) => records.push(Record {
                 key: row.try_get_unchecked(0)?,
                 slot: row.try_get_unchecked(1)?,
@@ -72,7 +82,7 @@ where
             }),
         }
     }
-    Ok(results)
+    Ok(reply)
 }
 
 /// Refuses any answer to [`FORMAT_QUERY`](crate::FORMAT_QUERY) but this release's format.
@@ -117,10 +127,11 @@ pub(crate) fn lock_value(client: Uuid, serial: Serial) -> LockValue {
     value
 }
 
+/// The words are as long as [`FREE`], since InnoDB updates a row in place only if it keeps its size.
 pub(crate) fn mode_text(mode: Mode) -> String {
     match mode {
-        Mode::Exclusive => "exclusive".to_owned(),
-        Mode::Write => "write".to_owned(),
+        Mode::Exclusive => "excl".to_owned(),
+        Mode::Write => "writ".to_owned(),
         Mode::Read => "read".to_owned(),
         Mode::Permits { count, limit } => format!("{count}/{limit}"),
     }
@@ -128,8 +139,8 @@ pub(crate) fn mode_text(mode: Mode) -> String {
 
 pub(crate) fn parse_mode(text: &[u8]) -> Option<Mode> {
     match text {
-        b"exclusive" => Some(Mode::Exclusive),
-        b"write" => Some(Mode::Write),
+        b"excl" => Some(Mode::Exclusive),
+        b"writ" => Some(Mode::Write),
         b"read" => Some(Mode::Read),
         _ => {
             let (count, limit) = str::from_utf8(text).ok()?.split_once('/')?;

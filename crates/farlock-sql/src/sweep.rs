@@ -82,7 +82,7 @@ impl<D: Database> Table<D> {
         let mut writes = Writes::default();
         writes.expiries.extend(keys);
         let fronts = self.reads.fronts(&writes.expiries, &[], 1);
-        let fronts = self.read(writes.statements(&self.writer, 0), fronts).await?;
+        let fronts = self.read(writes.statements(&self.writer, &self.header), fronts).await?;
         let mut writes = Writes::default();
         for key in keys {
             if let Ok(queue) = Queue::of(fronts.of(key), 1)
@@ -92,6 +92,6 @@ impl<D: Database> Table<D> {
                 writes.reopenings.push((key, queue.line_ticket));
             }
         }
-        Ok(writes.statements(&self.writer, 0))
+        Ok(writes.statements(&self.writer, &self.header))
     }
 }

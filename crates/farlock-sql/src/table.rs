@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use farlock_core::backend::{
-    Action, Connection, Context, Op, Outcome, Selection, Serial, Ticket, async_trait,
+    Action, Connection, Context, Name, Op, Outcome, Selection, Serial, Ticket, async_trait,
 };
 use farlock_core::{ErrorKind, Finding, Result};
 use foldhash::HashSet;
@@ -82,7 +82,7 @@ impl Snapshot {
 
 /// A [`Connection`] over any [`Database`].
 pub struct Table<D> {
-    database: D,
+    pub(crate) database: D,
     identity: Vec<u8>,
     namespace: String,
     /// The end of the restart grace by the store's clock, or zero once it is over.
@@ -95,6 +95,8 @@ pub struct Table<D> {
     pub(crate) header: Header,
     /// Where a sweep that is under way has got to.
     pub(crate) sweep_cursor: Option<Key>,
+    /// The lock in whose line a claim was last seen. Its seat is not worth trying blindly.
+    pub(crate) crowded: Option<Name>,
 }
 
 impl<D: Database> Table<D> {
@@ -118,10 +120,11 @@ impl<D: Database> Table<D> {
             writer: Writer { dialect, lease: micros(options.lease), claimant },
             header: Header::default(),
             sweep_cursor: None,
+            crowded: None,
         };
         // The usual connection writes nothing, and so waits for no commit.
         let mut trip = Trip { after: Some(table.reads.rows(&[], &[])), ..Trip::default() };
-        let mut results = table.database.run(&trip).await?;
+        let mut results = table.database.run(&trip).await?.results;
         if results.iter().flatten().all(|header| header.value != table.identity) {
             let identity = literal(&table.identity);
             trip.writes.push(format!(
@@ -131,7 +134,7 @@ impl<D: Database> Table<D> {
                 if server.was_replica { "@now" } else { "0" },
                 dialect.on_conflict,
             ));
-            results = table.database.run(&trip).await?;
+            results = table.database.run(&trip).await?.results;
         }
         table.snapshot(results.pop())?;
         if !options.restart_grace.is_zero() {
@@ -152,7 +155,7 @@ impl<D: Database> Table<D> {
 
     /// Gives what the queries before and after the writes found.
     pub(crate) async fn run(&mut self, trip: &Trip) -> Result<[Snapshot; 2]> {
-        let mut results = self.database.run(trip).await?.into_iter();
+        let mut results = self.database.run(trip).await?.results.into_iter();
         let mut next = |query: &Option<String>| match query {
             Some(_) => self.snapshot(results.next()),
             None => Ok(Snapshot::default()),
@@ -217,7 +220,7 @@ impl<D: Database> Connection for Table<D> {
         let Some(claim) = holders.find(|claim| claim.ticket() == ticket) else { return Ok(false) };
         let mut writes = Writes::default();
         writes.change(&key, claim, Change::Revoke);
-        let writes = writes.statements(&self.writer, self.header.floor);
+        let writes = writes.statements(&self.writer, &self.header);
         self.read(writes, self.reads.rows(&[], &[])).await.map(|_| true)
     }
 

@@ -11,7 +11,7 @@ use farlock_core::backend::Ticket;
 use crate::dialect::{joined, literal};
 use crate::queue::Claim;
 use crate::reads::{Key, in_lines, list};
-use crate::record::{FREE, LockValue, MAX_TICKET, mode_text};
+use crate::record::{FREE, Header, LockValue, MAX_TICKET, mode_text};
 use crate::{Dialect, Micros};
 
 const LIVE: &str = "(expire_time>@now OR keep_time>@now)";
@@ -61,8 +61,8 @@ impl<'a> Writes<'a> {
         self.renewals[usize::from(in_line)].push(((key, value), ticket));
     }
 
-    /// New tickets are above `floor`.
-    pub(crate) fn statements(&self, writer: &Writer, floor: i64) -> Vec<String> {
+    /// New tickets are above the floor in `header`.
+    pub(crate) fn statements(&self, writer: &Writer, header: &Header) -> Vec<String> {
         let Dialect { greatest, by_key, delete, .. } = writer.dialect;
         let mut statements = Vec::new();
         for (key, slot, value, ticket, change) in &self.changes {
@@ -106,9 +106,19 @@ impl<'a> Writes<'a> {
             ));
         }
         // Should the clock be set back, tickets go on from the floor.
-        let ticket = format!("{greatest}(@now,{})", floor + 1);
-        if !self.seats.is_empty() {
+        let ticket = match header.floor < header.now {
+            true => "@now".to_owned(),
+            false => format!("{greatest}(@now,{})", header.floor + 1),
+        };
+        if self.seats.iter().any(|(.., mode)| mode.is_some()) {
             statements.push(writer.seat(&self.seats, &ticket));
+        } else if !self.seats.is_empty() {
+            statements.push(format!(
+                "UPDATE {by_key} SET mode='{FREE}',expire_time=@now WHERE lock_key IN ({}) \
+                 AND slot=x'' AND lock_value IN ({}) AND keep_time=0 AND mode<>'{FREE}'",
+                list(self.seats.iter().map(|&(key, ..)| key)),
+                joined(self.seats.iter().map(|(_, value, _)| literal(value)), ","),
+            ));
         }
         for claims in self.joins.chunk_by(|a, b| a.0.bytes == b.0.bytes) {
             statements.extend(writer.join(claims, &ticket));
@@ -157,25 +167,20 @@ impl Writer {
         sql.pop();
         let [value, mode, ticket, expire_time, claimant] =
             ["lock_value", "mode", "ticket", "expire_time", "claimant"].map(|c| self.proposed(c));
-        let takes = format!("mode='{FREE}' AND line_ticket=0 AND ticket<{MAX_TICKET}");
-        let leaves = format!("{mode}='{FREE}' AND lock_value={value} AND keep_time=0");
-        let mut assignments = Vec::new();
-        let moves = if seats.iter().any(|(.., mode)| mode.is_some()) {
-            let takes = format!("{takes} AND {mode}<>'{FREE}'");
-            let ticket = format!("{greatest}(ticket+1,{ticket})");
-            let taken = [
-                ("ticket", &*ticket),
-                ("claimant", &claimant),
-                ("revoked", "0"),
-                ("lock_value", &value),
-            ];
-            assignments.extend(taken.map(|(column, new)| when(&takes, column, new)));
-            format!("({takes}) OR ({leaves})")
-        } else {
-            leaves
+        let takes =
+            format!("mode='{FREE}' AND line_ticket=0 AND ticket<{MAX_TICKET} AND {mode}<>'{FREE}'");
+        let moves = match seats.iter().any(|(.., mode)| mode.is_none()) {
+            true => format!("{takes} OR {mode}='{FREE}' AND lock_value={value} AND keep_time=0"),
+            false => takes.clone(),
         };
-        assignments
-            .extend([when(&moves, "expire_time", &expire_time), when(&moves, "mode", &mode)]);
+        let assignments = [
+            when(&takes, "ticket", &format!("{greatest}(ticket+1,{ticket})")),
+            when(&takes, "claimant", &claimant),
+            when(&takes, "revoked", "0"),
+            when(&takes, "lock_value", &value),
+            when(&moves, "expire_time", &expire_time),
+            when(&moves, "mode", &mode),
+        ];
         format!("{sql} {on_conflict} {}", assignments.join(","))
     }
 

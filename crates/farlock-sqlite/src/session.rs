@@ -5,8 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use farlock_core::backend::async_trait;
 use farlock_core::{Error, ErrorKind, Finding, Result};
-use farlock_sql::{Database, Dialect, FORMAT_QUERY, NOW, Record, Trip, check_format};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteLockingMode, SqliteSynchronous};
+use farlock_sql::{Database, Dialect, FORMAT_QUERY, NOW, Reply, Trip, check_format};
+use sqlx::sqlite::{
+    SqliteConnectOptions, SqliteConnection, SqliteLockingMode, SqliteQueryResult, SqliteSynchronous,
+};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row};
 
 use crate::SCHEMA;
@@ -50,7 +52,8 @@ impl Session {
             if session.text("SELECT name FROM sqlite_schema").await?.is_none() {
                 session.text("PRAGMA journal_mode=WAL").await?;
             }
-            session.run(&Trip { writes: vec![SCHEMA.to_owned()], ..Trip::default() }).await?;
+            let writes = SCHEMA.split_terminator(";\n").map(str::to_owned).collect();
+            session.run(&Trip { writes, ..Trip::default() }).await?;
         }
         if let Some(format) = session.text(FORMAT_QUERY).await? {
             check_format(format.as_bytes())?;
@@ -95,10 +98,10 @@ impl Database for Session {
         member: ["SELECT * FROM (", ")"],
     };
 
-    async fn run(&mut self, Trip { before, writes, after }: &Trip) -> Result<Vec<Vec<Record>>> {
+    async fn run(&mut self, Trip { before, writes, after }: &Trip) -> Result<Reply> {
         // The queries are inside the transaction, so that a trip is either done or not at all.
         let body = before.iter().chain(writes).chain(after).map(String::as_str);
-        let script = match writes.is_empty() {
+        let script = match writes.is_empty() || body.clone().count() == 1 {
             true => body.collect::<Vec<_>>(),
             false => ["BEGIN IMMEDIATE"].into_iter().chain(body).chain(["COMMIT"]).collect(),
         }
@@ -106,8 +109,9 @@ impl Database for Session {
         loop {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
             let sql = AssertSqlSafe(script.replace(NOW, &now.to_string()));
-            match farlock_sql::results(self.connection.fetch_many(sqlx::raw_sql(sql))).await {
-                Ok(results) => return Ok(results),
+            let replies = self.connection.fetch_many(sqlx::raw_sql(sql));
+            match farlock_sql::reply(replies, SqliteQueryResult::rows_affected).await {
+                Ok(reply) => return Ok(reply),
                 Err(error) => self.wait_if_busy(&error).await?,
             }
         }

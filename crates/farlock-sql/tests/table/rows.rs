@@ -43,12 +43,16 @@ pub(crate) async fn long_line_is_served_and_then_refused(store: Store) {
     }
     let Some(Outcome::Queued { ticket, .. }) = last else { panic!("{last:?}") };
     let past = limits::CLAIMS_PER_LOCK as Serial;
+    // Polling slows down unless even the last waiter can see the line move.
+    let ahead = past as u32 - 1;
+    let look = Action::Check { ticket };
+    assert_eq!(client.send("x", past - 1, look).await, Outcome::Queued { ticket, ahead });
     match &client.batch([op("x", past, read), op("y", past + 1, read)]).await[..] {
         [Outcome::Failed(full), Outcome::Granted { .. }]
             if full.kind() == ErrorKind::Overloaded => {}
         outcomes => panic!("{outcomes:?}"),
     }
-    let check = [op("x", 0, RELEASE), op("x", past - 1, Action::Check { ticket })];
+    let check = [op("x", 0, RELEASE), op("x", past - 1, look)];
     assert_eq!(client.batch(check).await, [Outcome::Released, Outcome::Granted { ticket }]);
 }
 
