@@ -19,6 +19,10 @@ pub(crate) fn explain(error: sqlx::Error) -> Error {
     let misconfigured =
         |hint: &str| ErrorKind::Misconfigured.because(format_args!("{error}{hint}"));
     match (number(&error), &error) {
+        // The bad value with which a script stops itself.
+        (Some(1231), _) if error.to_string().contains("sql_safe_updates") => {
+            farlock_sql::replaced()
+        }
         (Some(1054 | 1136 | 1364 | 1406), _) => {
             misconfigured("; the table farlock is not as farlock's schema has it")
         }

@@ -11,7 +11,7 @@ use std::fmt;
 
 use farlock_core::backend::{Backend, Capabilities, Connection, Context, Credentials, async_trait};
 use farlock_core::{Result, StoreUrl};
-use farlock_sql::{Placements, Table};
+use farlock_sql::{Notes, Table};
 use session::Session;
 use sqlx::mysql::{MySqlConnectOptions, MySqlPool};
 
@@ -22,7 +22,7 @@ pub const SCHEMA: &str = include_str!("../schema.sql");
 pub struct Mysql {
     options: MySqlConnectOptions,
     credentials: Option<Credentials>,
-    placements: Placements,
+    notes: Notes,
 }
 
 impl Mysql {
@@ -33,7 +33,7 @@ impl Mysql {
 
     /// From sqlx's options, which must name a database.
     pub fn from_options(options: MySqlConnectOptions) -> Self {
-        Self { options, credentials: None, placements: Placements::default() }
+        Self { options, credentials: None, notes: Notes::default() }
     }
 
     /// From the options that `pool` has now. The client opens connections of its own, so a pool
@@ -56,7 +56,8 @@ impl Backend for Mysql {
     }
 
     async fn connect(&self, context: &Context) -> Result<Box<dyn Connection>> {
-        let mut options = self.options.clone();
+        // Setting the mode drops the driver's cached TLS set-up, so rotated certificates are read.
+        let mut options = self.options.clone().ssl_mode(self.options.get_ssl_mode());
         if let Some(credentials) = &self.credentials {
             let login = credentials.fetch().await?;
             options = options.password(&login.password);
@@ -65,7 +66,7 @@ impl Backend for Mysql {
             }
         }
         let (session, server) = Session::open(options).await?;
-        Ok(Box::new(Table::open(session, server, context, self.placements.clone()).await?))
+        Ok(Box::new(Table::open(session, server, context, self.notes.clone()).await?))
     }
 }
 

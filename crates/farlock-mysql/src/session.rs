@@ -26,13 +26,18 @@ const RIGHTS: &str = "EXPLAIN INSERT INTO farlock SELECT * FROM farlock WHERE FA
 
 const ATTEMPTS: usize = 5;
 
-pub(crate) struct Session(MySqlConnection);
+pub(crate) struct Session {
+    connection: MySqlConnection,
+    /// See [`Server::is_fit`].
+    is_fit: String,
+}
 
 impl Session {
     pub(crate) async fn open(options: MySqlConnectOptions) -> Result<(Self, Server)> {
         let options = options.disable_statement_logging().set_names(false).timezone(None);
         let options = options.pipes_as_concat(false).no_engine_substitution(false);
-        let mut session = Self(options.found_rows(true).connect().await.map_err(explain)?);
+        let connection = options.found_rows(true).connect().await.map_err(explain)?;
+        let mut session = Self { connection, is_fit: String::new() };
         let settings = session.settings(SET_UP).await?;
         settings.check()?;
         if !settings.has_table() {
@@ -44,11 +49,12 @@ impl Session {
             check_format(row.try_get_unchecked(0).map_err(explain)?)?;
         }
         session.rows(RIGHTS.to_owned()).await.map_err(explain)?;
-        Ok((session, settings.server()))
+        let server = settings.server();
+        Ok((Self { is_fit: server.is_fit.clone(), ..session }, server))
     }
 
     async fn rows(&mut self, sql: String) -> sqlx::Result<Vec<MySqlRow>> {
-        self.0.fetch_all(sqlx::raw_sql(AssertSqlSafe(sql))).await
+        self.connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(sql))).await
     }
 
     async fn pairs(&mut self, sql: String) -> Result<Vec<(String, String)>> {
@@ -86,16 +92,22 @@ impl Session {
 }
 
 /// The server runs all of it without waiting for the client, so a client that freezes holds no
-/// row locks. An error does leave a transaction open, which the short `wait_timeout` then ends.
-fn script(Trip { before, writes, after }: &Trip) -> String {
+/// row locks. The short time-outs end a transaction that an error or a full socket leaves open.
+fn script(Trip { before, writes, after }: &Trip, is_fit: &str) -> String {
     let (before, after) = (before.as_deref(), after.as_deref());
     let (set, begin, commit) = match (before, &writes[..], after) {
         (None, [], Some(only)) => return only.replace(NOW, CLOCK),
         (None, [only], None) => return only.replace(NOW, CLOCK),
         (_, [] | [_], _) => ("", None, None),
-        _ => (",wait_timeout=1", Some("BEGIN"), Some("COMMIT;SET wait_timeout=DEFAULT")),
+        _ => (
+            ",wait_timeout=1,net_write_timeout=1",
+            Some("BEGIN"),
+            Some("COMMIT;SET wait_timeout=DEFAULT,net_write_timeout=DEFAULT"),
+        ),
     };
-    let set = format!("SET {NOW}={CLOCK}{set}");
+    // A bad value stops the script, which an administrator's rights would else let write to a
+    // read-only server.
+    let set = format!("SET {NOW}={CLOCK},sql_safe_updates=IF({is_fit},0,2){set}");
     let writes = writes.iter().map(String::as_str);
     let statements = [Some(&*set), before, begin].into_iter().flatten().chain(writes);
     statements.chain(commit).chain(after).collect::<Vec<_>>().join(";")
@@ -118,9 +130,9 @@ impl Database for Session {
         let mut attempts = 1..=ATTEMPTS;
         loop {
             let rollback = if attempts.next() == Some(1) { "" } else { "ROLLBACK;" };
-            let mut sql = script(trip);
+            let mut sql = script(trip, &self.is_fit);
             sql.insert_str(0, rollback);
-            let replies = self.0.fetch_many(sqlx::raw_sql(AssertSqlSafe(sql)));
+            let replies = self.connection.fetch_many(sqlx::raw_sql(AssertSqlSafe(sql)));
             match farlock_sql::reply(replies, MySqlQueryResult::rows_affected).await {
                 Err(error)
                     if !attempts.is_empty()

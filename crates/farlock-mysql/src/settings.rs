@@ -11,6 +11,7 @@ pub(crate) const QUERY: &str = "\
     SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'version_comment', 'server_id', \
         'server_uuid', 'hostname', 'port', 'read_only', 'innodb_read_only', 'log_bin', \
         'binlog_format', 'sync_binlog', 'innodb_flush_log_at_trx_commit', 'wsrep_on', \
+        'wsrep_provider', \
         'group_replication_group_name', 'group_replication_single_primary_mode', \
         'gtid_slave_pos', 'gtid_executed', 'rpl_semi_sync_master_enabled', \
         'rpl_semi_sync_source_enabled');\
@@ -53,8 +54,13 @@ impl Settings {
         }
         let is_multi_primary = self.is_on("group_replication_group_name")
             && !self.is_on("group_replication_single_primary_mode");
+        // Percona's wsrep_on is not a global setting.
+        let is_galera = match self.get("wsrep_on") {
+            "" => !matches!(self.get("wsrep_provider"), "" | "none"),
+            _ => self.is_on("wsrep_on"),
+        };
         let clusters = [
-            (self.is_on("wsrep_on"), "a Galera cluster"),
+            (is_galera, "a Galera cluster"),
             (is_multi_primary, "multi-primary Group Replication"),
             (self.get("engine").eq_ignore_ascii_case("ndbcluster"), "an NDB cluster"),
         ];
@@ -161,6 +167,13 @@ mod tests {
         for version in ["5.7.44-log", "10.5.9-MariaDB", ""] {
             assert_eq!(check(&[("version", version)]).unwrap_err().kind(), ErrorKind::Unsupported);
         }
+    }
+
+    #[test]
+    fn galera_is_refused_where_only_its_provider_shows() {
+        let provider = |path| check(&[("version", "8.0.36-28.1"), ("wsrep_provider", path)]);
+        assert_eq!(provider("none"), Ok(()));
+        assert!(provider("libgalera_smm.so").unwrap_err().cause().contains("Galera"));
     }
 
     #[test]

@@ -27,8 +27,9 @@ pub(crate) fn options(mut url: StoreUrl) -> Result<MySqlConnectOptions> {
             ))
         })
     });
-    // Naming an authority without checking against it would only look safe.
-    let implied = ca.as_ref().map(|_| MySqlSslMode::VerifyCa);
+    // The driver trusts the public authorities as well, so without a check of the host's name any
+    // public certificate would pass.
+    let implied = ca.as_ref().map(|_| MySqlSslMode::VerifyIdentity);
     if let Some(mode) = mode.transpose()?.or(implied) {
         options = options.ssl_mode(mode);
     }

@@ -81,7 +81,7 @@ impl<D: Database> Table<D> {
         let locks = keys.iter().zip(tasks.chunk_by_mut(same_lock));
         self.settle(locks.map(|(key, tasks)| Lock { key, tasks, counted: None }).collect()).await?;
 
-        self.placements.note(&tasks);
+        self.notes.note_places(&tasks);
         if tasks.iter().any(is_claim) {
             let lined_up = tasks.iter().find(|task| is_claim(task) && task.in_line == Some(true));
             self.crowded = lined_up.map(|task| task.op.name.clone());
@@ -157,7 +157,7 @@ impl<D: Database> Table<D> {
     /// The first round's writes, and the query for the rows that its releases aim at.
     fn guess<'a>(&self, locks: &mut [Lock<'a, '_>]) -> (Writes<'a>, Option<String>) {
         let (mut writes, mut seats) = (Writes::default(), Vec::new());
-        let lined_up = self.placements.lock();
+        let lined_up = &self.notes.lock().lined_up;
         for lock in locks {
             let is_crowded = self.crowded.as_ref() == Some(&lock.tasks[0].op.name);
             let mut may_sit = self.grace_left() == 0 && !is_crowded;

@@ -11,6 +11,7 @@
 mod batch;
 mod decide;
 mod dialect;
+mod notes;
 mod queue;
 mod reads;
 mod record;
@@ -23,8 +24,9 @@ use std::time::Duration;
 pub use dialect::Dialect;
 use farlock_core::backend::async_trait;
 use farlock_core::{Finding, Result};
+pub use notes::Notes;
 pub use record::{Reply, check_format, reply};
-pub use table::{Placements, Server, Table};
+pub use table::{Server, Table, replaced};
 
 /// A time or a span by the store's clock, in microseconds.
 pub type Micros = i64;

@@ -1,23 +1,19 @@
 //! A connection to the table.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use farlock_core::backend::{
-    Action, Connection, Context, Name, Op, Outcome, Selection, Serial, Ticket, async_trait,
+    Connection, Context, Name, Op, Outcome, Selection, Ticket, async_trait,
 };
-use farlock_core::{ErrorKind, Finding, Result};
-use foldhash::HashSet;
-use parking_lot::{Mutex, MutexGuard};
+use farlock_core::{Error, ErrorKind, Finding, Result};
 use uuid::Uuid;
 
-use crate::decide::Task;
 use crate::dialect::literal;
 use crate::queue::Queue;
 use crate::reads::{Key, Reads};
 use crate::record::{FORMAT, Header, Record, claimant_text};
 use crate::writes::{Change, Writer, Writes};
-use crate::{Database, Micros, Trip, duration, micros};
+use crate::{Database, Micros, Notes, Trip, duration, micros};
 
 /// What a backend found out about the server at the other end of a new connection.
 #[derive(Debug)]
@@ -33,31 +29,9 @@ pub struct Server {
     pub forgetful_uptime: Option<Duration>,
 }
 
-/// Which of a client's claims were last seen in lines rather than seats, shared by its
-/// connections. It only saves round trips.
-#[derive(Clone, Debug, Default)]
-pub struct Placements(Arc<Mutex<HashSet<Serial>>>);
-
-impl Placements {
-    pub(crate) fn lock(&self) -> MutexGuard<'_, HashSet<Serial>> {
-        self.0.lock()
-    }
-
-    pub(crate) fn note(&self, tasks: &[Task]) {
-        let mut lined_up = self.lock();
-        for task in tasks {
-            match task.op.action {
-                Action::Claim { .. } if task.in_line == Some(true) => {
-                    lined_up.insert(task.op.serial)
-                }
-                Action::Release { .. } => lined_up.remove(&task.op.serial),
-                _ => false,
-            };
-        }
-        if lined_up.is_empty() {
-            lined_up.shrink_to(1024);
-        }
-    }
+/// The error for a connection whose server is not, or no longer, [fit](Server::is_fit).
+pub fn replaced() -> Error {
+    ErrorKind::Unavailable.because("the server has turned read-only or been replaced")
 }
 
 /// The rows of one query but for the header, sorted by key.
@@ -84,11 +58,14 @@ impl Snapshot {
 pub struct Table<D> {
     pub(crate) database: D,
     identity: Vec<u8>,
+    /// The promotion that `grace_end` follows from. An idle connection can sleep through a
+    /// failover and its reversal.
+    promoted: Option<Micros>,
     namespace: String,
     /// The end of the restart grace by the store's clock, or zero once it is over.
     grace_end: Micros,
     pub(crate) client: Uuid,
-    pub(crate) placements: Placements,
+    pub(crate) notes: Notes,
     pub(crate) reads: Reads,
     pub(crate) writer: Writer,
     /// As last read.
@@ -105,17 +82,18 @@ impl<D: Database> Table<D> {
         database: D,
         server: Server,
         context: &Context,
-        placements: Placements,
+        notes: Notes,
     ) -> Result<Self> {
         let (dialect, options) = (D::DIALECT, context.options());
         let claimant = literal(claimant_text(context.claimant()).as_bytes());
         let mut table = Self {
             database,
             identity: server.identity,
+            promoted: None,
             namespace: options.namespace.clone(),
             grace_end: 0,
             client: context.claimant().id,
-            placements,
+            notes,
             reads: Reads { dialect, is_fit: server.is_fit },
             writer: Writer { dialect, lease: micros(options.lease), claimant },
             header: Header::default(),
@@ -125,18 +103,27 @@ impl<D: Database> Table<D> {
         // The usual connection writes nothing, and so waits for no commit.
         let mut trip = Trip { after: Some(table.reads.rows(&[], &[])), ..Trip::default() };
         let mut results = table.database.run(&trip).await?.results;
-        if results.iter().flatten().all(|header| header.value != table.identity) {
+        // A former primary that is back without what was granted elsewhere still has its own
+        // header. Only a client that has seen a later promotion can tell.
+        let seen = table.notes.lock().promoted;
+        let latest = seen.unwrap_or(0);
+        let is_current =
+            |header: &Record| header.value == table.identity && header.expire_time >= latest;
+        if !results.iter().flatten().any(is_current) {
             let identity = literal(&table.identity);
             trip.writes.push(format!(
                 "INSERT INTO farlock (lock_key,lock_value,mode,ticket,expire_time) \
-                 VALUES (x'',{identity},'{FORMAT}',0,{}) {} expire_time=CASE lock_value \
-                 WHEN {identity} THEN expire_time ELSE @now END,lock_value={identity}",
-                if server.was_replica { "@now" } else { "0" },
+                 VALUES (x'',{identity},'{FORMAT}',0,{}) {} expire_time=CASE \
+                 WHEN lock_value={identity} AND expire_time>={latest} THEN expire_time \
+                 ELSE @now END,lock_value={identity}",
+                if server.was_replica || seen.is_some() { "@now" } else { "0" },
                 dialect.on_conflict,
             ));
             results = table.database.run(&trip).await?.results;
         }
         table.snapshot(results.pop())?;
+        table.promoted = Some(table.header.promoted);
+        table.notes.lock().promoted = table.promoted;
         if !options.restart_grace.is_zero() {
             let Header { promoted, now, .. } = table.header;
             let started = server.forgetful_uptime.map_or(0, |uptime| now - micros(uptime));
@@ -172,11 +159,12 @@ impl<D: Database> Table<D> {
         let mut records = records.unwrap_or_default();
         records.sort_by(|a, b| a.key.cmp(&b.key));
         let is_header = |record: &Record| {
-            record.key.is_empty() && record.slot.is_empty() && record.value == self.identity
+            record.key.is_empty()
+                && record.slot.is_empty()
+                && record.value == self.identity
+                && self.promoted.is_none_or(|promoted| promoted == record.expire_time)
         };
-        let header = records.iter().position(is_header).ok_or_else(|| {
-            ErrorKind::Unavailable.because("the server has turned read-only or been replaced")
-        })?;
+        let header = records.iter().position(is_header).ok_or_else(replaced)?;
         self.header = Header::of(&records.remove(header))?;
         if self.grace_left() == 0 {
             self.grace_end = 0;

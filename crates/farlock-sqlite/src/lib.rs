@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use farlock_core::backend::{Backend, Capabilities, Connection, Context, async_trait};
 use farlock_core::{ErrorKind, Result, StoreUrl};
-use farlock_sql::{Placements, Server, Table};
+use farlock_sql::{Notes, Server, Table};
 use percent_encoding::percent_decode_str;
 use session::Session;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePool};
@@ -17,7 +17,7 @@ pub const SCHEMA: &str = include_str!("../schema.sql");
 /// One client's route to an SQLite file.
 pub struct Sqlite {
     options: SqliteConnectOptions,
-    placements: Placements,
+    notes: Notes,
 }
 
 impl Sqlite {
@@ -54,7 +54,7 @@ impl Sqlite {
         {
             options = options.filename(path);
         }
-        Self { options, placements: Placements::default() }
+        Self { options, notes: Notes::default() }
     }
 
     /// From the options that `pool` has now. The client opens connections of its own, so a pool
@@ -79,7 +79,7 @@ impl Backend for Sqlite {
             was_replica: false,
             forgetful_uptime: None,
         };
-        Ok(Box::new(Table::open(session, server, context, self.placements.clone()).await?))
+        Ok(Box::new(Table::open(session, server, context, self.notes.clone()).await?))
     }
 }
 

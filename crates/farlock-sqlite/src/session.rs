@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use farlock_core::backend::async_trait;
 use farlock_core::{Error, ErrorKind, Finding, Result};
 use farlock_sql::{Database, Dialect, FORMAT_QUERY, NOW, Reply, Trip, check_format};
@@ -15,9 +16,13 @@ use crate::SCHEMA;
 
 const BUSY: i32 = 5;
 
-/// How long to leave the file to another writer. SQLite's own waiting backs off to 100 ms, which
-/// would let busy clients starve a renewal, and cannot be cancelled.
-const PAUSE: Duration = Duration::from_millis(1);
+/// How long to leave the file to other writers. SQLite's own waiting cannot be cancelled, and backs
+/// off so far that busy clients would starve a renewal. With no back-off, many waiting clients
+/// take the processor from the one that writes.
+fn pauses() -> ExponentialBackoff {
+    let builder = ExponentialBuilder::new().with_min_delay(Duration::from_micros(500));
+    builder.with_max_delay(Duration::from_millis(8)).without_max_times().with_jitter().build()
+}
 
 pub(crate) struct Session {
     connection: SqliteConnection,
@@ -32,13 +37,17 @@ impl Session {
             .statement_cache_capacity(0)
             .shared_cache(false)
             .locking_mode(SqliteLockingMode::Normal)
-            .synchronous(SqliteSynchronous::Full)
+            .synchronous(SqliteSynchronous::Extra)
+            .pragma("fullfsync", "ON")
             .busy_timeout(Duration::ZERO)
             // So that the driver's thread never waits for a blocked runtime with the file locked.
             .row_buffer_size(usize::MAX >> 1);
+        let mut pauses = pauses();
         let connection = loop {
             match options.connect().await {
-                Err(error) if code(&error) == Some(BUSY) => tokio::time::sleep(PAUSE).await,
+                Err(error) if code(&error) == Some(BUSY) => {
+                    tokio::time::sleep(pauses.next().unwrap_or_default()).await
+                }
                 connection => break connection.map_err(|error| explain(&file, &error))?,
             }
         };
@@ -63,25 +72,30 @@ impl Session {
 
     /// The first column of the first row.
     async fn text(&mut self, sql: &'static str) -> Result<Option<String>> {
+        let mut pauses = pauses();
         loop {
             let rows = self.connection.fetch_all(sqlx::raw_sql(sql)).await;
             let first =
                 |rows: Vec<_>| rows.first().map(|row| Row::try_get_unchecked(row, 0)).transpose();
             match rows.and_then(first) {
                 Ok(text) => return Ok(text),
-                Err(error) => self.wait_if_busy(&error).await?,
+                Err(error) => self.wait_if_busy(&error, &mut pauses).await?,
             }
         }
     }
 
-    async fn wait_if_busy(&mut self, error: &sqlx::Error) -> Result<()> {
+    async fn wait_if_busy(
+        &mut self,
+        error: &sqlx::Error,
+        pauses: &mut ExponentialBackoff,
+    ) -> Result<()> {
         if code(error) != Some(BUSY) {
             return Err(explain(&self.file, error));
         }
         // Without WAL, a commit that readers hold up leaves its transaction open. Otherwise there
         // is none, and this fails.
         let _ = self.connection.execute(sqlx::raw_sql("ROLLBACK")).await;
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(pauses.next().unwrap_or_default()).await;
         Ok(())
     }
 }
@@ -106,13 +120,14 @@ impl Database for Session {
             false => ["BEGIN IMMEDIATE"].into_iter().chain(body).chain(["COMMIT"]).collect(),
         }
         .join(";");
+        let mut pauses = pauses();
         loop {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
             let sql = AssertSqlSafe(script.replace(NOW, &now.to_string()));
             let replies = self.connection.fetch_many(sqlx::raw_sql(sql));
             match farlock_sql::reply(replies, SqliteQueryResult::rows_affected).await {
                 Ok(reply) => return Ok(reply),
-                Err(error) => self.wait_if_busy(&error).await?,
+                Err(error) => self.wait_if_busy(&error, &mut pauses).await?,
             }
         }
     }

@@ -1,5 +1,6 @@
 //! MySQL and MariaDB servers.
 
+use std::fs::File;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
@@ -196,8 +197,11 @@ impl MysqlServer {
                 command.args(["--initialize-insecure", "--init-file"]).arg(accounts);
             }
         }
-        let output = command.output().expect("the data folder to be made");
-        assert!(output.status.success(), "{command:?}: {output:?}");
+        let log = self.folder.path().join("log");
+        let output = || File::options().create(true).append(true).open(&log).expect("a log file");
+        let mut process = Process::spawn(command.stdout(output()).stderr(output()));
+        let status = process.child().wait().expect("the data folder to be made");
+        assert!(status.success(), "{command:?}: {:?}", std::fs::read_to_string(&log));
     }
 
     fn command(&self, program: PathBuf) -> Command {

@@ -25,8 +25,14 @@ pub(crate) async fn stalled_replica_gives_no_overlap_and_rising_fences(flavor: F
     let in_missed_table = connect(&elsewhere(&primary)).await.unwrap();
     let missed_too = in_missed_table.mutex("missed").lock().await.unwrap();
 
+    let mut administrator = raw(&format!("mysql://root@{}/locks", primary.address())).await;
+
     // As a managed failover does it: the old primary stays up, and its connections open.
     primary.query("SET GLOBAL read_only = 1");
+    assert!(
+        administrator.apply(&[claim("errant", 1)]).await.unwrap_err().cause().contains("read-only")
+    );
+    assert_eq!(primary.query("SELECT 1 FROM locks.farlock WHERE lock_key = 'default/errant'"), "");
     let promoted = Instant::now();
     replica.promote();
     endpoint.retarget(replica.address());
@@ -40,4 +46,27 @@ pub(crate) async fn stalled_replica_gives_no_overlap_and_rising_fences(flavor: F
         async { succeed(&connect(&elsewhere(&replica)).await.unwrap(), &missed_too).await };
     tokio::join!(succeed(&moving, &missed), newcomer);
     replicated.unlock().await.unwrap();
+}
+
+/// The header is edited to be what replication would have left.
+pub(crate) async fn former_primary_gets_the_grace_when_it_returns(flavor: Flavor) {
+    let server = MysqlServer::shared(flavor);
+    let (database, url) = server.new_database();
+    let set_header = |change| {
+        server.query(&format!("UPDATE {database}.farlock SET {change} WHERE lock_key = ''"))
+    };
+    let backend = Mysql::from_url(url.parse().unwrap()).unwrap();
+    let mut asleep = raw_through(&backend).await;
+    assert_eq!(asleep.ping().await, Ok(Duration::ZERO));
+
+    // It has caught up with the other primary.
+    set_header("lock_value = 'other'");
+    assert!(!raw_through(&backend).await.ping().await.unwrap().is_zero());
+    let outcome = asleep.apply(&[claim("x", 1)]).await;
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Unavailable);
+
+    // It has not, and still has its own old header.
+    set_header("expire_time = 0");
+    assert!(!raw_through(&backend).await.ping().await.unwrap().is_zero());
+    assert!(!raw(&url).await.ping().await.unwrap().is_zero());
 }

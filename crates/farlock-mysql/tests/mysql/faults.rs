@@ -1,8 +1,5 @@
 //! Broken connections, restarts and other transactions.
 
-use farlock_core::backend::{Action, Backend, Context, Op, Outcome};
-use farlock_core::{Claimant, Mode, Options};
-
 use super::*;
 
 pub(crate) async fn killed_connections_and_restarts_are_absorbed(flavor: Flavor) {
@@ -53,17 +50,6 @@ pub(crate) async fn waiters_share_a_few_connections(flavor: Flavor) {
     assert!(proxy.connections() <= 6, "{}", proxy.connections());
     drop(held);
     assert!(timeout(4 * PROMPT, waiting).await.unwrap().unwrap().iter().all(Result::is_ok));
-}
-
-/// A connection without a client, which would hide an error by trying again.
-async fn raw(url: &str) -> Box<dyn farlock_core::backend::Connection> {
-    let runtime = tokio::runtime::Handle::current();
-    let context = Context::detached(Claimant::default(), Options::default(), runtime);
-    Mysql::from_url(url.parse().unwrap()).unwrap().connect(&context).await.unwrap()
-}
-
-fn claim(name: &str, serial: u64) -> Op {
-    Op { name: name.into(), serial, action: Action::Claim { mode: Mode::Exclusive, wait: true } }
 }
 
 async fn run(connection: &mut MySqlConnection, sql: &'static str) {

@@ -8,7 +8,8 @@ mod urls;
 
 use std::time::{Duration, Instant};
 
-use farlock_core::{Error, ErrorKind, Lock, Locks, Result, StoreUrl};
+use farlock_core::backend::{self, Action, Backend, Context, Op, Outcome};
+use farlock_core::{Claimant, Error, ErrorKind, Lock, Locks, Mode, Options, Result, StoreUrl};
 use farlock_mysql::Mysql;
 use farlock_testkit::mysql::{Flavor, MysqlServer};
 use farlock_testkit::{Flow, Proxy};
@@ -39,6 +40,7 @@ macro_rules! on_both_servers {
 
 on_both_servers! {
     failover::stalled_replica_gives_no_overlap_and_rising_fences
+    failover::former_primary_gets_the_grace_when_it_returns
     faults::client_frozen_after_an_error_holds_no_rows
     faults::deadlock_is_retried
     faults::killed_connections_and_restarts_are_absorbed
@@ -55,6 +57,21 @@ async fn connect(url: &str) -> Result<Locks> {
     let mut url: StoreUrl = url.parse()?;
     let options = url.take_options()?;
     Locks::connect(Mysql::from_url(url)?, options).await
+}
+
+/// A connection without a client, which would hide an error by trying again.
+async fn raw(url: &str) -> Box<dyn backend::Connection> {
+    raw_through(&Mysql::from_url(url.parse().unwrap()).unwrap()).await
+}
+
+async fn raw_through(backend: &Mysql) -> Box<dyn backend::Connection> {
+    let runtime = tokio::runtime::Handle::current();
+    let context = Context::detached(Claimant::default(), Options::default(), runtime);
+    backend.connect(&context).await.unwrap()
+}
+
+fn claim(name: &str, serial: u64) -> Op {
+    Op { name: name.into(), serial, action: Action::Claim { mode: Mode::Exclusive, wait: true } }
 }
 
 async fn refusal(url: &str, kind: ErrorKind, cause: &str) -> Error {

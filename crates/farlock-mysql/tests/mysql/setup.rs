@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
-use farlock_core::Options;
 use farlock_core::backend::{Credentials, Login};
 use farlock_mysql::SCHEMA;
 use farlock_testkit::{Certificates, Port};
