@@ -1,7 +1,5 @@
 //! Changes to a granted claim: downgrades, and the persistent twin that outlasts its session.
 
-use std::time::Duration;
-
 use farlock_core::backend::{Action, Name, Op, Outcome};
 use farlock_core::{Mode, Result};
 use foldhash::HashMap;
@@ -17,6 +15,7 @@ use crate::node::{self, Life};
 use crate::note::Note;
 
 /// A granted claim, as an amendment finds it.
+#[derive(Clone, Copy)]
 struct Hold {
     mode: Mode,
     place: Place,
@@ -53,12 +52,20 @@ impl Link {
         }
         let Some(hold) = self.hold(op).await? else { return Ok(Ok(())) };
         match op.action {
-            Action::Keep { duration, .. } => self.keep(op, hold, duration).await,
-            _ => self.downgrade(op, hold).await,
+            Action::Keep { duration, .. } => {
+                // Rounded up, and past the millisecond that the server's time was rounded down to.
+                let millis = i64::try_from(duration.as_millis() + 2).unwrap_or(i64::MAX);
+                let until = self.stamp().await?.mtime.saturating_add(millis);
+                self.swap(op, hold, Hold { until: hold.until.max(Some(until)), ..hold }).await
+            }
+            _ if hold.mode.is_exclusive() => {
+                self.swap(op, hold, Hold { mode: Mode::Read, ..hold }).await
+            }
+            _ => Ok(Ok(())),
         }
     }
 
-    /// Both amendments insist on version 0 of the claim's node, which a revoked one has not.
+    /// A swap insists on version 0 of the claim's node, which a revoked one has not.
     async fn explain(&self, op: &Op, refusal: Refusal) -> Result<Option<Outcome>> {
         match refusal {
             Refusal::BadVersion => {
@@ -112,45 +119,25 @@ impl Link {
         Note { ticket, since, until, ..Note::of(self.session.context.claimant()) }.encode()
     }
 
-    /// Swaps in a read node of the same sequence number, since Curator reads modes from names.
-    async fn downgrade(&self, op: &Op, Hold { mode, place, until }: Hold) -> Result<Reply<()>> {
-        if !mode.is_exclusive() {
-            return Ok(Ok(()));
-        }
-        let path = |mode, life| self.path_as(op, place, mode, life);
-        let (note, twin_note) = (self.note(place, None), self.note(place, until));
+    /// Replaces a claim's nodes with others of the same sequence number, since modes and twins
+    /// are read from names.
+    async fn swap(&self, op: &Op, old: Hold, new: Hold) -> Result<Reply<()>> {
+        let path = |hold: Hold, life| self.path_as(op, hold.place, hold.mode, life);
+        let (note, twin_note) = (self.note(new.place, None), self.note(new.place, new.until));
         let mut steps = vec![
-            Step::Delete(path(mode, Life::Session), Some(0)),
-            Step::Create(path(Mode::Read, Life::Session), &note, CreateMode::Ephemeral),
+            Step::Delete(path(old, Life::Session), Some(0)),
+            Step::Create(path(new, Life::Session), &note, CreateMode::Ephemeral),
         ];
-        if until.is_some() {
-            steps.push(Step::Delete(path(mode, Life::Kept), None));
-            steps.push(Step::Create(
-                path(Mode::Read, Life::Kept),
-                &twin_note,
-                CreateMode::Persistent,
-            ));
-        }
+        steps.extend(old.until.map(|_| Step::Delete(path(old, Life::Kept), None)));
+        let twin = |_| Step::Create(path(new, Life::Kept), &twin_note, CreateMode::Persistent);
+        steps.extend(new.until.map(twin));
         let swapped = self.change(steps).await?;
         if let Some(claim) = self.session.ledger.lock().claim(&op.name, op.serial)
             && swapped.is_ok()
         {
-            claim.mode = Mode::Read;
+            claim.mode = new.mode;
         }
         Ok(swapped)
-    }
-
-    async fn keep(&self, op: &Op, hold: Hold, duration: Duration) -> Result<Reply<()>> {
-        // Rounded up, and past the millisecond that the server's time was rounded down from.
-        let millis = i64::try_from(duration.as_millis() + 2).unwrap_or(i64::MAX);
-        let until = self.stamp().await?.mtime.saturating_add(millis);
-        let note = self.note(hold.place, hold.until.max(Some(until)));
-        let path = |life| self.path_as(op, hold.place, hold.mode, life);
-        let write = match hold.until {
-            Some(_) => Step::Set(path(Life::Kept), &note),
-            None => Step::Create(path(Life::Kept), &note, CreateMode::Persistent),
-        };
-        self.change(vec![Step::Check(path(Life::Session), 0), write]).await
     }
 
     /// Finds the twin by listing, since the session that made it may have ended.

@@ -69,6 +69,8 @@ pub(crate) struct Line {
     /// In order of arrival. It is kept only while one of the claims waits.
     pub(crate) queue: VecDeque<Node>,
     pub(crate) has_parent: bool,
+    /// This client made the parent, and has been alone under it since.
+    pub(crate) is_private: bool,
     /// The queue must be listed before it grants anything.
     pub(crate) stale: bool,
     /// A write went unanswered.

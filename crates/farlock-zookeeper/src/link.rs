@@ -38,7 +38,7 @@ pub(crate) struct Link {
 pub(crate) enum Step<'a> {
     Create(String, &'a [u8], CreateMode),
     Set(String, &'a [u8]),
-    Check(String, i32),
+    Exists(String),
     Delete(String, Option<i32>),
 }
 
@@ -50,11 +50,18 @@ pub(crate) struct Change<'a> {
 }
 
 pub(crate) enum Fate {
-    /// With the path of the last node that it created, if any, and the transaction's stamp.
-    Done(Option<(String, Stat)>),
+    Done(Receipt),
     Refused(Refusal),
     /// Another change in its transaction was refused.
     Undone,
+}
+
+#[derive(Default)]
+pub(crate) struct Receipt {
+    /// The path of the last node that the change created, and its transaction's stamp.
+    pub(crate) created: Option<(String, Stat)>,
+    /// How many children the last node that it wrote to had then.
+    pub(crate) children: Option<i32>,
 }
 
 impl Link {
@@ -196,7 +203,7 @@ impl Link {
                 HEADERS + path.len() + data.len() + acl.sum::<usize>()
             }
             Step::Set(path, data) => HEADERS + path.len() + data.len(),
-            Step::Check(path, _) | Step::Delete(path, _) => HEADERS + path.len(),
+            Step::Exists(path) | Step::Delete(path, _) => HEADERS + path.len(),
         }
     }
 
@@ -206,7 +213,7 @@ impl Link {
                 writer.add_create(path, data, &mode.with_acls(Acls::new(&self.namespace.acl)))
             }
             Step::Set(path, data) => writer.add_set_data(path, data, None),
-            Step::Check(path, version) => writer.add_check_version(path, *version),
+            Step::Exists(path) => writer.add_check_version(path, -1),
             Step::Delete(path, version) => writer.add_delete(path, *version),
         }
     }
@@ -224,11 +231,19 @@ impl Link {
         };
         let mut results = results.into_iter();
         for change in changes {
-            let created = results.by_ref().take(change.steps.len()).filter_map(|r| match r {
-                MultiWriteResult::Create { path, .. } => Some(path),
-                _ => None,
-            });
-            fates.push(Fate::Done(created.last().zip(stamp)));
+            let mut receipt = Receipt::default();
+            for result in results.by_ref().take(change.steps.len()) {
+                match result {
+                    MultiWriteResult::Create { path, .. } => {
+                        receipt.created = Some(path).zip(stamp)
+                    }
+                    MultiWriteResult::SetData { stat } => {
+                        receipt.children = Some(stat.num_children)
+                    }
+                    _ => {}
+                }
+            }
+            fates.push(Fate::Done(receipt));
         }
         Ok(())
     }

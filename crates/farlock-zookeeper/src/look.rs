@@ -64,6 +64,7 @@ impl Link {
                 let ledger = &mut *self.session.ledger.lock();
                 let line = ledger.lines.entry(name.clone()).or_default();
                 line.has_parent = reply != Err(Refusal::NoNode);
+                line.is_private = false;
                 let unreadable = line.has_parent && reply.is_err();
                 let children = Children::parse(parent, reply);
                 line.fault = children.fault;

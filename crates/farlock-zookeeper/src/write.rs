@@ -91,6 +91,10 @@ impl Link {
         let layout = &self.session.layout;
         let path = layout.child(name, &node::stem(self.session.id(*serial), mode, Life::Session));
         let create = Step::Create(path, &self.session.note, CreateMode::EphemeralSequential);
+        if line.has_parent && line.is_private && line.claims.len() == 1 {
+            // The write counts the parent's children, which spares a listing.
+            return Some(vec![create, Step::Set(layout.parent(name), PARENT_MARK)]);
+        }
         if line.has_parent {
             changed.push(name.clone());
             return Some(vec![create]);
@@ -115,7 +119,7 @@ impl Link {
         let mut steps = vec![Step::Delete(path, None)];
         match line.heir(serial, client) {
             // This spares a listing, whose cost grows with the queue.
-            Some(heir) => steps.push(Step::Check(self.session.layout.child(name, &heir.name), -1)),
+            Some(heir) => steps.push(Step::Exists(self.session.layout.child(name, &heir.name))),
             None if line.has_waiters() => changed.push(name.clone()),
             None => {}
         }
@@ -140,14 +144,15 @@ impl Link {
                 let error = errors::at(&self.session.layout.parent(name), refusal);
                 job.outcome = Some(Outcome::Failed(error));
             }
-            (Fate::Done(created), Action::Claim { .. }) => {
-                let (path, stamp) = created.ok_or_else(unexpected_reply)?;
+            (Fate::Done(receipt), Action::Claim { .. }) => {
+                let (path, stamp) = receipt.created.ok_or_else(unexpected_reply)?;
                 let place = self.place(&path, stamp)?;
-                let made_parent = change.steps.len() > 1;
-                (line.has_parent, line.stale, job.placed) = (true, !made_parent, true);
+                let made_parent = matches!(change.steps[..], [Step::Create(..), Step::Create(..)]);
+                let is_alone = made_parent || receipt.children == Some(1);
+                (line.has_parent, line.is_private, line.stale) = (true, is_alone, !is_alone);
+                job.placed = true;
                 if let Some(claim) = line.claim(*serial) {
-                    // Nothing can be ahead of it under a parent of the same transaction.
-                    (claim.place, claim.granted) = (Some(place), made_parent);
+                    (claim.place, claim.granted) = (Some(place), is_alone);
                 }
             }
             (Fate::Done(_), _) => {

@@ -96,12 +96,15 @@ async fn a_deleted_node_is_noticed() {
 async fn a_waiter_whose_node_was_deleted_is_not_granted_on_it() {
     let site = Site::new().await;
     let a = site.client().await;
-    let holder = take(a.fair_mutex("x")).await;
-    let waiting = site.line_up("x", a.fair_mutex("x")).await;
-    site.operator.delete(&site.nodes("x").await[1], None).await.unwrap();
-    holder.unlock().await.unwrap();
-    let guard = granted(waiting).await;
-    assert_eq!(a.show("x").await.unwrap().claims[0].fence, guard.fence());
+    for holder in [&a, &site.client().await] {
+        let holder = take(holder.fair_mutex("x")).await;
+        let waiting = site.line_up("x", a.fair_mutex("x")).await;
+        site.operator.delete(&site.nodes("x").await[1], None).await.unwrap();
+        holder.unlock().await.unwrap();
+        let guard = granted(waiting).await;
+        assert_eq!(a.show("x").await.unwrap().claims[0].fence, guard.fence());
+        guard.unlock().await.unwrap();
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

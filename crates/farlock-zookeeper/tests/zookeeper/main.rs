@@ -5,6 +5,7 @@ mod conformance;
 mod curator;
 mod damage;
 mod ensemble;
+mod hand_over;
 mod parents;
 mod sessions;
 mod site;
