@@ -1,12 +1,18 @@
 //! Where the ensemble is, and how to get in.
 
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
 use farlock_core::backend::{Credentials, Login};
 use farlock_core::{Result, StoreUrl};
+use futures_util::FutureExt;
 use percent_encoding::percent_decode_str;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use tokio::time::timeout;
 use url::Url;
 use zookeeper_client::{Connector, TlsOptions};
 
-use crate::errors::misconfigured;
+use crate::errors::{misconfigured, unavailable};
 use crate::layout;
 
 const DEFAULT_PORT: u16 = 2181;
@@ -69,14 +75,14 @@ impl Address {
     }
 
     /// Reads the files and asks for the password anew, since either may have been replaced.
-    pub(crate) async fn connector(&self) -> Result<Connector> {
+    pub(crate) async fn connector(&self, patience: Duration) -> Result<Connector> {
         let mut connector = zookeeper_client::Client::connector();
         if let Some(tls) = &self.tls {
             connector = connector.with_tls(tls.load()?);
         }
         let (user, password) = match &self.credentials {
             Some(credentials) => {
-                let Login { user, password } = credentials.fetch().await?;
+                let Login { user, password } = fetch(credentials, patience).await?;
                 (user.or_else(|| self.user.clone()), Some(password))
             }
             None => (self.user.clone(), self.password.clone()),
@@ -91,6 +97,17 @@ impl Address {
                  zookeeper://user:password@host",
             )),
         }
+    }
+}
+
+/// The session has one task, which a callback that hangs or panics must not take with it.
+async fn fetch(credentials: &Credentials, patience: Duration) -> Result<Login> {
+    match timeout(patience, AssertUnwindSafe(credentials.fetch()).catch_unwind()).await {
+        Ok(Ok(login)) => login,
+        Ok(Err(_)) => Err(unavailable("the credentials callback panicked")),
+        Err(_) => Err(unavailable(format_args!(
+            "the credentials callback gave no answer within {patience:.0?}"
+        ))),
     }
 }
 
@@ -133,6 +150,10 @@ impl TlsFiles {
     }
 
     fn load(&self) -> Result<TlsOptions> {
+        // The driver uses rustls's default provider, and panics if the build has two to choose from.
+        if CryptoProvider::get_default().is_none() {
+            let _ = aws_lc_rs::default_provider().install_default();
+        }
         let read = |option: &str, path: &str| {
             std::fs::read_to_string(path)
                 .map_err(|error| misconfigured(format_args!("{option}={path:?}: {error}")))

@@ -12,7 +12,7 @@ use farlock_core::Result;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use spawns_core::{Spawn, Task};
-use zookeeper_client::{Client, Error as Refusal, SessionInfo};
+use zookeeper_client::{Client, Connector, Error as Refusal, SessionInfo};
 
 use crate::address::Address;
 use crate::errors::{self, unavailable};
@@ -34,14 +34,16 @@ impl Spawn for Catcher {
     }
 }
 
-/// Tries each host once, to resume `session` or to start one.
+/// Resumes `session` or starts one, at `hosts`, which are some or all of those of `address`.
 pub(crate) async fn dial(
     address: &Address,
+    hosts: &str,
+    connector: Connector,
     session: Option<SessionInfo>,
     session_timeout: Duration,
     silence: Duration,
 ) -> Result<Dialed> {
-    let mut connector = (address.connector().await?)
+    let mut connector = connector
         .with_fail_eagerly()
         .with_session_timeout(session_timeout)
         .with_connection_timeout(silence);
@@ -50,9 +52,9 @@ pub(crate) async fn dial(
     }
     let mut connecting = pin!(async {
         if address.has_tls() {
-            connector.secure_connect(&address.hosts).await
+            connector.secure_connect(hosts).await
         } else {
-            connector.connect(&address.hosts).await
+            connector.connect(hosts).await
         }
     });
     let catcher = Catcher::default();

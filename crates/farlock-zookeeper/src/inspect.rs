@@ -101,7 +101,11 @@ impl Link {
 
     /// What the server makes of the shortest lease. By default it gives two ticks at least.
     async fn shortest_session(&self) -> Option<Duration> {
-        let dialed = dial(&self.session.address, None, SHORTEST_LEASE, SHORTEST_LEASE / 2).await;
+        let address = &self.session.address;
+        let connector = address.connector(SHORTEST_LEASE).await.ok()?;
+        let dialed =
+            dial(address, &address.hosts, connector, None, SHORTEST_LEASE, SHORTEST_LEASE / 2)
+                .await;
         let Ok(Dialed::Connected(client, driver)) = dialed else { return None };
         let shortest = client.session_timeout();
         drop(client);

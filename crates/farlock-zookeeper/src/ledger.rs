@@ -1,16 +1,24 @@
 //! This client's locks. A lock's line is changed only during a [turn](crate::turns) on its name.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use farlock_core::Moment;
 use farlock_core::backend::{Hint, Name, Serial};
 use foldhash::HashMap;
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::line::{Claim, Line};
 
+/// When a session ends, the server logs the paths of all its ephemeral nodes in one transaction.
+/// Over `jute.maxbuffer`, 1 MB by default, followers refuse that and no server can replay its log.
+pub(crate) const SESSION_BYTES: usize = 900_000;
+
 pub(crate) struct Ledger {
+    /// Each claim holds the bytes of its path, out of [`SESSION_BYTES`].
+    pub(crate) room: Arc<Semaphore>,
     pub(crate) client: Uuid,
     pub(crate) lines: HashMap<Name, Line>,
     /// Lines that have been without a claim, longest first. They remember that the lock has a
@@ -21,7 +29,8 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub(crate) fn new(client: Uuid) -> Self {
-        Self { client, lines: HashMap::default(), idle: VecDeque::new(), hints: Vec::new() }
+        let room = Arc::new(Semaphore::new(SESSION_BYTES));
+        Self { room, client, lines: HashMap::default(), idle: VecDeque::new(), hints: Vec::new() }
     }
 
     pub(crate) fn line(&mut self, name: &Name) -> &mut Line {

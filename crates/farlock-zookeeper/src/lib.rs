@@ -19,6 +19,7 @@ mod look;
 mod namespace;
 mod node;
 mod note;
+mod pulse;
 mod session;
 mod sweep;
 mod turns;

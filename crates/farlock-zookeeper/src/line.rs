@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use farlock_core::backend::{Hint, Outcome, Serial, Ticket};
 use farlock_core::{Error, Mode, Moment, rule};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
@@ -29,6 +30,7 @@ pub(crate) struct Claim {
     pub(crate) kept: bool,
     /// The client was told that it waits, and so must be told of its grant.
     announced: bool,
+    _room: OwnedSemaphorePermit,
 }
 
 #[derive(Clone, Copy)]
@@ -92,24 +94,28 @@ impl Line {
         self.index(serial).ok().map(|index| &mut self.claims[index])
     }
 
-    pub(crate) fn enrol(&mut self, serial: Serial, mode: Mode, now: Moment) -> &mut Claim {
-        let index = self.index(serial).unwrap_or_else(|index| {
-            let claim = Claim {
-                serial,
-                mode,
-                place: None,
-                renewed: now,
-                granted: false,
-                revoked: false,
-                kept: false,
-                announced: false,
-            };
-            // Most locks have one claim, and a client may hold very many locks.
-            self.claims.reserve_exact(usize::from(self.claims.is_empty()));
-            self.claims.insert(index, claim);
-            index
-        });
-        &mut self.claims[index]
+    /// Adds a claim that the line does not have.
+    pub(crate) fn enrol(
+        &mut self,
+        serial: Serial,
+        mode: Mode,
+        now: Moment,
+        room: OwnedSemaphorePermit,
+    ) {
+        let claim = Claim {
+            serial,
+            mode,
+            place: None,
+            renewed: now,
+            granted: false,
+            revoked: false,
+            kept: false,
+            announced: false,
+            _room: room,
+        };
+        // Most locks have one claim, and a client may hold very many locks.
+        self.claims.reserve_exact(usize::from(self.claims.is_empty()));
+        self.claims.insert(self.claims.partition_point(|other| other.serial < serial), claim);
     }
 
     /// Forgets a claim whose node is gone or was never made.

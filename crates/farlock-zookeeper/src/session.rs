@@ -1,8 +1,6 @@
 //! The client's one session: keeps it connected, and starts another when it expires.
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -23,6 +21,7 @@ use crate::link::Link;
 use crate::namespace::Namespace;
 use crate::node::ClaimId;
 use crate::note::Note;
+use crate::pulse::Pulse;
 use crate::sweep::Sweep;
 use crate::turns::Turns;
 
@@ -86,8 +85,16 @@ impl Running {
         let (link, receiver) = watch::channel(Err(unavailable(unanswered)));
         let closing = CancellationToken::new();
         let lease = options.lease.max(SHORTEST_LEASE);
-        let minder =
-            Minder { session: session.into(), link, closing: closing.clone(), lease, known: None };
+        // Clients start at random hosts, since their ids are random.
+        let host = usize::from(session.context.claimant().id.as_bytes()[0]);
+        let minder = Minder {
+            host,
+            session: session.into(),
+            link,
+            closing: closing.clone(),
+            lease,
+            known: None,
+        };
         keeper.spawn(minder.run());
         // Shorter than the client's attempts, so that callers hear the cause and not a time-out.
         let route = Route { link: receiver, patience: options.timeout * 3 / 10 };
@@ -126,6 +133,8 @@ struct Minder {
     /// The time-out that the server last gave, or the one to ask for.
     lease: Duration,
     known: Option<SessionInfo>,
+    /// The index of the host that was tried last.
+    host: usize,
 }
 
 impl Minder {
@@ -143,7 +152,7 @@ impl Minder {
         while let Some(dialed) = closing.run_until_cancelled(self.dial()).await {
             let began = self.session.now();
             let served = match dialed {
-                Ok((client, driver)) => self.serve(client, driver).await,
+                Ok((client, driver, pulse)) => self.serve(client, driver, pulse).await,
                 Err(error) => Err(error),
             };
             let Err(error) = served else { return };
@@ -156,14 +165,14 @@ impl Minder {
         }
     }
 
-    async fn dial(&mut self) -> Result<(Client, Driver)> {
+    async fn dial(&mut self) -> Result<(Client, Driver, Pulse)> {
         loop {
-            let (address, known) = (&self.session.address, self.known.clone());
-            match dial(address, known, self.lease, silence(self.lease)).await? {
+            let (dialed, pulse) = self.dial_in_turn().await?;
+            match dialed {
                 Dialed::Connected(client, driver) if client.session_timeout() == self.lease => {
                     self.known = Some(client.session().clone());
                     self.session.context.set_lease(self.lease);
-                    return Ok((client, driver));
+                    return Ok((client, driver, pulse));
                 }
                 // Every interval follows from the time-out, so a session starts over with it.
                 Dialed::Connected(client, driver) => {
@@ -183,6 +192,29 @@ impl Minder {
         }
     }
 
+    /// Tries each host once at most, starting after the last one tried, so that a silent one costs
+    /// its time-out only once a round.
+    async fn dial_in_turn(&mut self) -> Result<(Dialed, Pulse)> {
+        let (address, options) = (&self.session.address, self.session.context.options());
+        let patience = if self.known.is_some() { self.lease / 4 } else { options.timeout };
+        let connector = address.connector(patience).await?;
+        let (hosts, silence) = (address.hosts.split(',').collect::<Vec<_>>(), silence(self.lease));
+        let mut failure = disconnected();
+        for _ in &hosts {
+            self.host = (self.host + 1) % hosts.len();
+            // With the pause between pings, such a gap is about as long as the longest silence.
+            let mut pulse = Pulse::start(options.clock, silence * 5 / 8);
+            let (host, known) = (hosts[self.host], self.known.clone());
+            let dialing = dial(address, host, connector.clone(), known, self.lease, silence);
+            match pulse.unless_paused(dialing).await {
+                Some(Ok(dialed)) => return Ok((dialed, pulse)),
+                Some(Err(error)) => failure = error,
+                None => {}
+            }
+        }
+        Err(failure)
+    }
+
     fn forget(&mut self) {
         self.known = None;
         self.session.ledger.lock().lose_all();
@@ -190,7 +222,7 @@ impl Minder {
     }
 
     /// Returns once the connection has failed, or without an error once the session is closed.
-    async fn serve(&self, client: Client, mut driver: Driver) -> Result<()> {
+    async fn serve(&self, client: Client, mut driver: Driver, mut pulse: Pulse) -> Result<()> {
         let mut state = client.state_watcher();
         let mut opened = None;
         let work = async {
@@ -202,7 +234,7 @@ impl Minder {
         };
         let served = tokio::select! {
             biased;
-            () = self.drive_until_stall(&mut driver) => Err(disconnected()),
+            _ = pulse.unless_paused(&mut driver) => Err(disconnected()),
             _ = state.changed() => Err(disconnected()),
             served = work => served,
         };
@@ -217,22 +249,6 @@ impl Minder {
             None => {}
         }
         served
-    }
-
-    /// After a pause of this process, the leader's clock for the session has run on, and a write
-    /// does not set it back. A new connection does, so this one must not confirm anything more.
-    async fn drive_until_stall(&self, driver: &mut Driver) {
-        // The library's timer wakes it five times as often.
-        let stall = silence(self.lease) * 5 / 8;
-        let mut polled = self.session.now();
-        poll_fn(|context| {
-            let now = self.session.now();
-            if now > std::mem::replace(&mut polled, now) + stall {
-                return Poll::Ready(());
-            }
-            driver.as_mut().poll(context)
-        })
-        .await;
     }
 }
 

@@ -1,13 +1,13 @@
 //! Creating and deleting claims' nodes, many to a transaction.
 
-use farlock_core::Result;
 use farlock_core::backend::{Action, Name, Op, Outcome};
+use farlock_core::{ErrorKind, Result};
 use zookeeper_client::{CreateMode, Error as Refusal, Stat};
 
 use crate::batch::Job;
 use crate::errors::{self, unavailable, unexpected_reply};
 use crate::layout::PARENT_MARK;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, SESSION_BYTES};
 use crate::line::{Claim, Place};
 use crate::link::{Change, Fate, Link, Step};
 use crate::node::{self, Life, Node};
@@ -16,6 +16,9 @@ use crate::node::{self, Life, Node};
 /// change goes alone, since something keeps failing its neighbours.
 const SHARED_ATTEMPTS: usize = 2;
 const ATTEMPTS: usize = 8;
+
+/// A path's length field and sequence number, and what a downgrade can add to it.
+const PATH_OVERHEAD: usize = 4 + 10 + 3;
 
 impl Link {
     pub(crate) fn path(&self, name: &str, claim: &Claim, life: Life) -> Option<String> {
@@ -84,12 +87,25 @@ impl Link {
         let Action::Claim { mode, .. } = *action else {
             return self.plan_release(ledger, job, changed);
         };
-        let line = ledger.line(name);
-        if line.enrol(*serial, mode, self.session.now()).place.is_some() {
-            return None;
-        }
         let layout = &self.session.layout;
         let path = layout.child(name, &node::stem(self.session.id(*serial), mode, Life::Session));
+        match ledger.claim(name, *serial).map(|claim| claim.place) {
+            Some(Some(_)) => return None,
+            Some(None) => {}
+            None => {
+                let bytes = (path.len() + PATH_OVERHEAD) as u32;
+                let Ok(room) = ledger.room.clone().try_acquire_many_owned(bytes) else {
+                    job.outcome =
+                        Some(Outcome::Failed(ErrorKind::Overloaded.because(format_args!(
+                            "the paths of this client's claims fill the {SESSION_BYTES} bytes that \
+                         one ZooKeeper session can safely have; spread them over several clients"
+                        ))));
+                    return None;
+                };
+                ledger.line(name).enrol(*serial, mode, self.session.now(), room);
+            }
+        }
+        let line = ledger.line(name);
         let create = Step::Create(path, &self.session.note, CreateMode::EphemeralSequential);
         if line.has_parent && line.is_private && line.claims.len() == 1 {
             // The write counts the parent's children, which spares a listing.

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use farlock_core::backend::{Credentials, Login};
 use farlock_core::{ErrorKind, Finding, Locks, StoreUrl};
@@ -133,4 +134,25 @@ async fn doctor_finds_a_lease_that_is_too_short_for_default_settings() {
     assert_eq!(short.lease(), std::time::Duration::from_secs(8));
     assert!(finding(&short, "tickTime").await.fix.is_some());
     assert_eq!(finding(&site.leased("12s").await, "tickTime").await.fix, None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_credentials_callback_that_hangs_or_panics_is_asked_again() {
+    let site = Site::new().await;
+    let calls = AtomicUsize::new(0);
+    let credentials = Credentials::new(move || {
+        let call = calls.fetch_add(1, Ordering::SeqCst);
+        async move {
+            match call {
+                0 => std::future::pending().await,
+                1 => std::panic::resume_unwind(Box::new(())),
+                _ => Ok::<_, Infallible>(Login { user: Some("app".into()), password: "p".into() }),
+            }
+        }
+    });
+    let mut url: StoreUrl = site.url(&site.hosts, "60s").replace("=20s", "=3s").parse().unwrap();
+    let options = url.take_options().unwrap();
+    let backend = ZooKeeper::from_url(url).unwrap().with_credentials(credentials);
+    let locks = Locks::connect_lazy(backend, options).unwrap();
+    eventually("the third call logs in", async || locks.ping().await.is_ok()).await;
 }

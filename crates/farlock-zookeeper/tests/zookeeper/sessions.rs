@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use farlock_core::{ErrorKind, Lock};
 use farlock_testkit::zookeeper::ZooKeeperServer;
-use farlock_testkit::{Flow, Port};
+use farlock_testkit::{Flow, Port, Proxy};
+use futures_util::future::join_all;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
@@ -158,4 +159,39 @@ async fn a_dead_host_is_passed_over_or_named() {
     assert!(locks.unwrap().mutex("x").try_lock().await.unwrap().is_some());
     let alone = connect(&format!("zookeeper://{}", dead.address())).await;
     assert_fails(alone, ErrorKind::Unavailable, &dead.address().to_string());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn reconnects_go_round_the_hosts() {
+    let site = Site::new().await;
+    let proxies = [(); 3].map(|()| Proxy::to(site.hosts.parse().unwrap()));
+    let hosts = proxies.each_ref().map(|proxy| proxy.address().to_string()).join(",");
+    let locks = connect(&site.url(&hosts, "60s")).await.unwrap();
+    let mut host = proxies.iter().position(|proxy| proxy.connections() > 0).unwrap();
+    for _ in 0..9 {
+        proxies[host].reset();
+        host = (host + 1) % 3;
+        let serves = async || proxies[host].connections() > 0 && locks.ping().await.is_ok();
+        eventually("the next host serves", serves).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_session_takes_no_more_paths_than_the_server_can_log_at_its_end() {
+    let site = Site::new().await;
+    let locks = site.client().await;
+    let name = |number: usize| format!("{number:/>512}");
+    let mut tries = Vec::new();
+    for numbers in [0..200, 200..400, 400..600] {
+        tries.extend(join_all(numbers.map(|number| locks.mutex(name(number)).lock())).await);
+    }
+    let (mut held, refused): (Vec<_>, Vec<_>) = tries.into_iter().partition(Result::is_ok);
+    let paths = site.operator.list_children(&site.path("")).await.unwrap();
+    assert_eq!(paths.len(), held.len() + 1);
+    assert!((500..560).contains(&held.len()), "{} are held", held.len());
+    refused.into_iter().for_each(|tried| assert_fails(tried, ErrorKind::Overloaded, "clients"));
+    for guard in held.drain(..2) {
+        guard.unwrap().unlock().await.unwrap();
+    }
+    assert!(!is_busy(locks.mutex(name(600))).await);
 }
