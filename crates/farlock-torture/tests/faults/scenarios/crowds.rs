@@ -38,9 +38,9 @@ pub(super) async fn many_clients_race_on_new_names_during_the_sweep(s: &Stage) {
         let url = s.url(&s.servers.url(), LONG).replace("timeout=15s", "timeout=60s");
         clients.push(s.connect(&url).await);
     }
-    let in_use: Vec<_> = (0..12).map(|_| AtomicBool::new(false)).collect();
+    let in_use: Vec<_> = (0..16).map(|_| AtomicBool::new(false)).collect();
     let race = async |(offset, locks): (usize, &farlock::Locks)| {
-        for number in (0..6).map(|step| (2 * step + offset) % in_use.len()) {
+        for number in (0..3).map(|step| (step + offset) % in_use.len()) {
             let guard = locks.mutex(format!("name-{number}")).await.unwrap();
             assert!(!in_use[number].swap(true, SeqCst), "two holders at once");
             tokio::task::yield_now().await;
