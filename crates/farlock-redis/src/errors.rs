@@ -6,14 +6,9 @@ use std::time::Duration;
 use farlock_core::{Error, ErrorKind};
 use redis::RedisError;
 
-/// What Redis says, under the plain code `ERR`, of a wrong database, login or right.
-const MISCONFIGURED: [&str; 5] = [
-    "DB index",
-    "SELECT is not allowed",
-    "without any password",
-    "ACL failure",
-    "The user executing",
-];
+/// What Redis says, under the plain code `ERR`, of a wrong database or right.
+const MISCONFIGURED: [&str; 4] =
+    ["The user executing", "DB index", "SELECT is not allowed", "ACL failure"];
 
 pub(crate) fn unreadable(server: impl Display) -> Error {
     ErrorKind::Unavailable.because(format_args!("Redis at {server}: unreadable reply"))
@@ -25,6 +20,21 @@ pub(crate) fn silent(server: impl Display, limit: Duration) -> Error {
 
 pub(crate) fn misconfigured(cause: impl Display) -> Error {
     ErrorKind::Misconfigured.because(cause)
+}
+
+/// Quotes nothing of an answer to `AUTH`, in which a proxy may echo the password.
+pub(crate) fn explain_login(server: impl Display, error: &RedisError) -> Error {
+    let says = |words| error.detail().is_some_and(|detail| detail.contains(words));
+    let (kind, cause) = match explain(&server, error).kind() {
+        _ if says("without any password") => {
+            (ErrorKind::Misconfigured, "a password was given, but it has none")
+        }
+        _ if says("unknown command") => (ErrorKind::Misconfigured, "it does not know AUTH"),
+        _ if says("max number of clients") => (ErrorKind::Unavailable, "it has too many clients"),
+        ErrorKind::Unavailable => (ErrorKind::Unavailable, "it answered the login with an error"),
+        _ => (ErrorKind::Misconfigured, "the user name or password was refused"),
+    };
+    kind.because(format_args!("Redis at {server}: {cause}"))
 }
 
 /// The driver's messages never quote a URL or password.
@@ -43,7 +53,7 @@ pub(crate) fn explain(server: impl Display, error: &RedisError) -> Error {
             ),
         ),
         (Some("FARLOCK_RESET"), _) => {
-            because(ErrorKind::Unavailable, &"it has been flushed or promoted")
+            because(ErrorKind::Unavailable, &"it has been flushed or promoted, or a slot has moved")
         }
         (Some("FARLOCK_DAMAGED" | "WRONGTYPE"), _) => because(
             ErrorKind::Damaged,

@@ -19,6 +19,12 @@ pub(crate) fn grace(context: &Context) -> Finding {
     finding("restart_grace", format!("{grace:?}"), grace.is_zero().then_some(fix))
 }
 
+pub(crate) fn primaries(count: usize) -> Finding {
+    let fix = "no majority is left to replace a primary, and a forced failover can give two \
+               holders; run at least three shards, or stop a primary before replacing it";
+    finding("primaries", count.to_string(), (count < 3).then_some(fix))
+}
+
 /// The findings on one of several servers, each under its address.
 pub(crate) fn one_of_several(address: &Address, findings: Result<Vec<Finding>>) -> Vec<Finding> {
     let unreachable = |error: Error| {
@@ -65,9 +71,7 @@ fn version(server: &Server) -> Finding {
         version if version.is_empty() => format!("Redis {}", server.text("redis_version")),
         version => format!("Valkey {version}"),
     };
-    let major = server.text("redis_version").split('.').next().and_then(|major| major.parse().ok());
-    let fix = "farlock is not tested on servers before Redis 7; upgrade";
-    finding("version", found, (major < Some(7_u32)).then_some(fix))
+    finding("version", found, None)
 }
 
 fn rights(missing: Option<Vec<String>>) -> Finding {

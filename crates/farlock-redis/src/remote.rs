@@ -112,10 +112,16 @@ impl Drop for Remote {
     }
 }
 
-/// Serves until the node fails or is spent. Whatever has piled up shares one round trip.
+/// Serves until the node fails, is spent or is closed. Whatever has piled up shares one round trip.
 async fn serve(mut node: Node, at: &Address, inbox: &mut mpsc::Receiver<Job>) -> Result<()> {
     let mut jobs = Vec::new();
-    while node.spent().is_none() && inbox.recv_many(&mut jobs, BACKLOG).await > 0 {
+    while node.spent().is_none() {
+        tokio::select! {
+            biased;
+            // Otherwise a restart would cost the next renewal, which is to put the claims back.
+            () = node.closed() => break,
+            count = inbox.recv_many(&mut jobs, BACKLOG) => if count == 0 { break },
+        }
         let counts: Vec<usize> = jobs.iter().map(|job| job.calls.len()).collect();
         let calls: Vec<_> = jobs.iter_mut().flat_map(|job| job.calls.drain(..)).collect();
         let limit = jobs.iter().map(|job| job.limit).max().unwrap_or_default();

@@ -14,13 +14,31 @@ pub(crate) struct Sentinels {
     dialer: Dialer,
     name: String,
     pub(crate) seeds: Vec<Address>,
-    /// Those that made the latest majority, and those that they know of.
-    learnt: Mutex<HashSet<Address>>,
+    learnt: Mutex<Learnt>,
+}
+
+/// What the latest majority said of the Sentinels.
+#[derive(Default)]
+struct Learnt {
+    /// Those that made it, and those that they know of.
+    addresses: HashSet<Address>,
+    /// Only a majority of these can lower it. A Sentinel that has been reset counts only itself.
+    total: usize,
+}
+
+impl Learnt {
+    fn from_majority(majority: &[&Opinion]) -> Self {
+        let addresses = majority.iter().flat_map(|one| one.others.iter().chain([&one.at]));
+        let total =
+            majority.iter().map(|one| one.others.len() + 1).fold(majority.len(), usize::max);
+        Self { addresses: addresses.cloned().collect(), total }
+    }
 }
 
 /// What one Sentinel says.
 struct Opinion {
     id: String,
+    at: Address,
     primary: Address,
     replicas: usize,
     others: Vec<Address>,
@@ -36,13 +54,13 @@ impl Sentinels {
     /// The server that a majority of all Sentinels names, and how many replicas it has. One
     /// Sentinel's word will not do: it may be cut off together with the old primary.
     pub(crate) async fn primary(&self) -> Result<(Address, usize)> {
-        let mut asked = self.learnt.lock().clone();
+        let mut asked = self.learnt.lock().addresses.clone();
         asked.extend(self.seeds.iter().cloned());
         let mut pending: FuturesUnordered<_> =
             asked.iter().map(|at| self.ask(at.clone())).collect();
         // By id, since one Sentinel can have several addresses.
         let mut opinions = HashMap::new();
-        let (mut total, mut failure) = (self.seeds.len(), None);
+        let (mut total, mut failure) = (self.seeds.len().max(self.learnt.lock().total), None);
         while let Some(answer) = pending.next().await {
             let opinion = match answer {
                 Ok(opinion) => opinion,
@@ -52,15 +70,16 @@ impl Sentinels {
                     continue;
                 }
             };
-            total = total.max(opinion.others.len() + 1);
+            let mut learnt = self.learnt.lock();
+            total = total.max(learnt.total).max(opinion.others.len() + 1);
             let unasked = opinion.others.iter().filter(|&other| asked.insert(other.clone()));
             pending.extend(unasked.map(|other| self.ask(other.clone())));
             let primary = opinion.primary.clone();
             opinions.insert(opinion.id.clone(), opinion);
-            let agreeing = || opinions.values().filter(|opinion| opinion.primary == primary);
-            if agreeing().count() > total / 2 {
-                *self.learnt.lock() = agreeing().flat_map(|one| one.others.clone()).collect();
-                let replicas = agreeing().map(|opinion| opinion.replicas).max();
+            let agreeing: Vec<_> = opinions.values().filter(|one| one.primary == primary).collect();
+            if agreeing.len() > total / 2 {
+                *learnt = Learnt::from_majority(&agreeing);
+                let replicas = agreeing.iter().map(|opinion| opinion.replicas).max();
                 return Ok((primary, replicas.unwrap_or(0)));
             }
         }
@@ -98,6 +117,6 @@ impl Sentinels {
         };
         let others = others.iter().map(address).collect::<Option<_>>();
         let others = others.ok_or_else(|| unreadable(&at))?;
-        Ok(Opinion { id, primary: Address { host, port }, replicas: replicas.len(), others })
+        Ok(Opinion { id, at, primary: Address { host, port }, replicas: replicas.len(), others })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use farlock_core::{ErrorKind, Result};
+use futures_util::future::try_join;
 use parking_lot::Mutex;
 use redis::InfoDict;
 
@@ -90,6 +91,12 @@ impl Server {
 
     pub(crate) fn is_primary(&self) -> bool {
         self.text("role") == "master"
+    }
+
+    /// Before Redis 7, scripts' errors are worded so that they would be misread.
+    pub(crate) fn is_too_old(&self) -> bool {
+        let version = self.text("redis_version");
+        version.split('.').next().is_some_and(|major| major.parse().is_ok_and(|n: u32| n < 7))
     }
 
     pub(crate) fn can_evict_locks(&self) -> bool {
@@ -183,11 +190,14 @@ impl Site {
     /// Succeeds if the authority, asked now, names this server as a primary.
     pub(crate) async fn vouch_for(&self, address: &Address, run_id: &str) -> Result<()> {
         let named = match &self.authority {
-            _ if self.topology.is_known() => self.topology.backs(&self.dialer, address).await?,
+            _ if self.topology.is_known() => {
+                let backed = self.topology.backs(&self.dialer, address);
+                try_join(backed, self.leads_to(address, run_id)).await? == (true, true)
+            }
             Authority::Sentinels(sentinels) => {
                 let named = sentinels.primary().await?.0 == *address;
                 self.era.fetch_add((!named).into(), SeqCst);
-                named
+                named && self.leads_to(address, run_id).await?
             }
             Authority::Address(_) | Authority::Seeds(_) => {
                 let server = self.locate().await?;
@@ -195,5 +205,13 @@ impl Site {
             }
         };
         named.then_some(()).ok_or_else(|| ErrorKind::Unavailable.because("it has been replaced"))
+    }
+
+    /// Sentinels and clusters name an address, which may have passed to another process.
+    async fn leads_to(&self, address: &Address, run_id: &str) -> Result<bool> {
+        let server = self.visit(address).await?;
+        let is_same = server.text("run_id") == run_id;
+        self.era.fetch_add((!is_same).into(), SeqCst);
+        Ok(is_same && server.is_primary())
     }
 }

@@ -217,6 +217,7 @@ impl Connection for Cluster {
             inspect::one_of_several(&owner, within(limit, &owner, findings).await)
         });
         let mut findings = join_all(shards).await.concat();
+        findings.push(inspect::primaries(site.topology.primaries()));
         findings.push(inspect::grace(context));
         Ok(findings)
     }

@@ -88,6 +88,11 @@ impl Topology {
         self.owner(fastrand::usize(..BUCKETS))
     }
 
+    /// How many nodes have slots, and so a vote.
+    pub(super) fn primaries(&self) -> usize {
+        self.0.lock().members.iter().filter(|member| member.has_slots()).count()
+    }
+
     pub(super) fn replicas_of(&self, address: &Address) -> usize {
         let members = &self.0.lock().members;
         let primary = members.iter().find(|member| member.aliases.contains(address));
@@ -133,8 +138,10 @@ impl Topology {
         }
     }
 
-    /// Whether a majority of the primaries has slots at `address` and does not think it failed. A
-    /// replica is elected only by a majority that does.
+    /// Whether a majority of the primaries has slots at `address` and does not think it failed. An
+    /// automatic failover needs a majority that does. `CLUSTER FAILOVER FORCE` and `TAKEOVER` do not,
+    /// so the old primary is backed until a majority has heard of them, and for good if it is the
+    /// only primary and is cut off.
     pub(crate) async fn backs(&self, dialer: &Dialer, address: &Address) -> Result<bool> {
         let mut views = self.views(dialer, &[]);
         let (mut backers, mut primaries, mut failure) = (Vec::new(), 0, None);

@@ -2,8 +2,8 @@
 -- may have forgotten holders. A restart breaks every connection, so nothing gets past this.
 --
 -- ARGV: the grace, the server's run id, the replication id that it was promoted from or "", how
--- long it has surely been up, "1" if this client has seen the namespace before, and how long an old
--- primary may go on after a promotion.
+-- long it has surely been up, "1" if this client has seen the namespace before, how long an old
+-- primary may go on after a promotion, and "1" on a cluster.
 -- Returns what is left of the grace. Times are in microseconds.
 
 local format = require("format")
@@ -19,9 +19,13 @@ if meta then
 end
 local known_run_id, known_promotion = (server or ""):match("^(.*) (.*)$")
 
+local promoted = promoted_from ~= "" and promoted_from ~= known_promotion
+-- Its leases end by another node's clock, and that node may itself have forgotten holders.
+local may_have_moved = ARGV[7] == "1" and meta and run_id ~= known_run_id
+
 local forgot_at
--- Neither a promotion nor a flush leaves its time behind.
-if promoted_from ~= "" and promoted_from ~= known_promotion then
+-- No promotion, move or flush leaves its time behind.
+if promoted or may_have_moved then
   forgot_at = now + ARGV[6]
 elseif seen_before and not meta then
   forgot_at = now

@@ -1,7 +1,9 @@
 -- Runs another script, unless the server's role has changed since the connection last looked. A
--- server can be demoted, lose writes and be promoted again without a connection breaking.
+-- server can be demoted, lose writes and be promoted again without a connection breaking. So can a
+-- slot move away and back.
 --
--- The last of ARGV is the replication id that the connection knows the server to be promoted from.
+-- The last two of ARGV are the run id that the hash must have been greeted with, or "" for any, and
+-- the replication id that the connection knows the server to be promoted from.
 -- Returns the most replicas that this hash has known, how many keep up now, and the script's reply.
 
 local format = require("format")
@@ -12,6 +14,10 @@ if not info:find("role:master", 1, true) then
 end
 local promoted_from = info:match("master_replid2:0*(%x*)") or ""
 if promoted_from ~= "" and promoted_from ~= ARGV[#ARGV] then
+  error({ err = "FARLOCK_RESET" })
+end
+local run_id = ARGV[#ARGV - 1]
+if run_id ~= "" and (redis.call("HGET", KEYS[1], format.SERVER) or ""):sub(1, #run_id) ~= run_id then
   error({ err = "FARLOCK_RESET" })
 end
 

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 
 use super::socket::Stream;
 use super::{Address, Socket, Tls};
-use crate::errors::explain;
+use crate::errors::{explain, explain_login};
 
 /// The login and the database.
 pub(crate) type Settings = RedisConnectionInfo;
@@ -64,8 +64,11 @@ impl Dialer {
         let stream = self.stream(address).await.map_err(failed)?;
         let mut socket = Socket::direct(address.clone(), stream);
         if let Some(password) = settings.password() {
-            let words = [Some("AUTH"), settings.username(), Some(password)];
-            socket.query::<()>(&words.into_iter().flatten().collect::<Vec<_>>()).await?;
+            let mut login = redis::cmd("AUTH");
+            login.arg(settings.username()).arg(password);
+            for reply in socket.exchange(&[login]).await? {
+                reply.extract_error().map_err(|error| explain_login(address, &error))?;
+            }
         }
         if settings.db() != 0 {
             socket.query::<()>(&["SELECT", &settings.db().to_string()]).await?;

@@ -5,7 +5,7 @@ use combine::stream::{Decoder, PointerOffset};
 use farlock_core::Result;
 use redis::aio::MultiplexedConnection;
 use redis::{Cmd, FromRedisValue, RedisResult, Value};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::Address;
 use crate::errors::{explain, unreadable};
@@ -43,6 +43,15 @@ impl Socket {
     /// Gives one reply for each command. The server's errors are among the replies.
     pub(crate) async fn exchange(&mut self, commands: &[Cmd]) -> Result<Vec<Value>> {
         self.transport.exchange(commands).await.map_err(|error| explain(&self.address, &error))
+    }
+
+    /// Ends when the server closes this idle connection, or speaks unasked. It is cancel-safe.
+    pub(crate) async fn closed(&mut self) {
+        match &mut self.transport {
+            Transport::Direct { stream, .. } => _ = stream.read_u8().await,
+            // The driver tells only the next call.
+            Transport::Driver(_) => std::future::pending().await,
+        }
     }
 
     pub(crate) async fn query<T: FromRedisValue>(&mut self, words: &[&str]) -> Result<T> {

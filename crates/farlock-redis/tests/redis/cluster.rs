@@ -3,6 +3,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::Duration;
 
 use farlock_core::{ErrorKind, Guard, Handle, Lock, Locks};
+use farlock_testkit::Port;
 use farlock_testkit::redis::{Cluster, Engine, RedisServer};
 use futures_util::future::{join_all, try_join_all};
 
@@ -54,8 +55,10 @@ async fn locks_spread_over_all_shards_and_a_plain_url_reaches_them() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn resharding_under_load_loses_no_hold_and_gives_no_overlap() {
     let cluster = Cluster::without_replicas(Engine::System);
-    let clients = [connect_short(&cluster.url()).await, connect_short(&cluster.url()).await];
-    let held = hold_all(&clients[0]).await;
+    let held = hold_all(&connect_short(&cluster.url()).await).await;
+    // With a grace, these would be granted next to nothing while the slots move.
+    let url = format!("{}?lease=3s&restart_grace=0", cluster.url());
+    let clients = [connect(&url).await.unwrap(), connect(&url).await.unwrap()];
     let slots: Vec<_> =
         cluster.servers.iter().flat_map(keys).map(|key| cluster.slot(&key)).collect();
     let resharding = tokio::task::spawn_blocking(move || {
@@ -82,7 +85,65 @@ async fn resharding_under_load_loses_no_hold_and_gives_no_overlap() {
     join_all(tasks.map(task)).await;
     let _cluster = resharding.await.unwrap();
     assert!(states.iter().all(|(_, fence)| fence.load(SeqCst) > 0));
+    assert_stays_held(&held[0]).await;
     try_join_all(held.into_iter().map(Guard::unlock)).await.unwrap();
+}
+
+/// The index of the primary and the hash that have a lock.
+fn home(cluster: &Cluster, name: &str) -> (usize, String) {
+    let find = |(index, primary): (usize, &RedisServer)| {
+        let key = keys(primary).into_iter().find(|key| primary.query(&["HEXISTS", key, name]));
+        Some((index, key?))
+    };
+    cluster.servers.iter().enumerate().find_map(find).unwrap()
+}
+
+#[tokio::test]
+async fn slot_that_arrives_without_its_holder_gives_no_overlap() {
+    let cluster = Cluster::without_replicas(Engine::System);
+    let (a, b) = (connect_short(&cluster.url()).await, connect_short(&cluster.url()).await);
+    let first = crate::lock_at_last(&a, "x").await;
+    let (from, key) = home(&cluster, "x");
+    // As a stale source, or a target whose clock is ahead, would have it.
+    cluster.servers[from].query::<()>(&["HDEL", &key, "x"]);
+    cluster.move_slot(cluster.slot(&key), (from + 1) % 3, || ());
+    assert_succeeds(&first, &b, "x").await;
+}
+
+#[tokio::test]
+async fn slot_that_left_and_came_back_unseen_is_greeted_again() {
+    let cluster = Cluster::without_replicas(Engine::System);
+    let url = format!("{}?lease=600s&restart_grace=0", cluster.url());
+    let idle = connect(&url).await.unwrap();
+    let guard = idle.mutex("x").await.unwrap();
+    let (from, key) = home(&cluster, "x");
+    let (slot, source) = (cluster.slot(&key), &cluster.servers[from]);
+    let is_greeted = || {
+        let mut read = redis::cmd("HGET");
+        read.arg(&key).arg(b"\xffserver");
+        let server: String = read.query(&mut source.connection().unwrap()).unwrap();
+        server.starts_with(&source.info("run_id").unwrap())
+    };
+    cluster.move_slot(slot, (from + 1) % 3, || ());
+    connect(&url).await.unwrap();
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    cluster.move_slot(slot, from, || ());
+    guard.unlock().await.unwrap();
+    assert!(is_greeted());
+}
+
+#[tokio::test]
+async fn cluster_of_one_shard_is_warned_of() {
+    let bus = Port::reserve();
+    let node = RedisServer::with(&["--cluster-enabled", "yes", "--cluster-port", &bus.to_string()]);
+    node.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    farlock_testkit::wait_until("the cluster is up", || {
+        node.query::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok")
+    });
+    let locks = connect(&format!("{}?restart_grace=0", node.url())).await.unwrap();
+    let findings = locks.inspect().await.unwrap();
+    let primaries = findings.iter().find(|finding| finding.topic == "primaries").unwrap();
+    assert!(primaries.found == "1" && primaries.fix.is_some(), "{primaries:?}");
 }
 
 #[tokio::test]

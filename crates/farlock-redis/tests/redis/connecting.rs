@@ -141,3 +141,37 @@ async fn server_that_quotes_an_unknown_command_leaks_no_password() {
     assert_eq!(error.kind(), ErrorKind::Misconfigured);
     assert!(error.cause().ends_with("unknown command 'WAIT'"), "{error}");
 }
+
+/// A proxy that puts `new` for `old`, which is as long, in the server's replies.
+fn rewording(server: &RedisServer, old: &'static str, new: &'static str) -> Proxy {
+    let proxy = Proxy::to(server.address());
+    proxy.rewrite_replies(move |reply| {
+        if let Some(at) = reply.windows(old.len()).position(|words| words == old.as_bytes()) {
+            reply[at..at + old.len()].copy_from_slice(new.as_bytes());
+        }
+    });
+    proxy
+}
+
+#[tokio::test]
+async fn proxy_that_echoes_the_password_leaks_none() {
+    let server = RedisServer::with(&["--requirepass", "right"]);
+    for (echo, kind, cause) in [
+        ("ERR bad: hunter2 ", ErrorKind::Unavailable, "login"),
+        ("NOPERM hunter2 is", ErrorKind::Misconfigured, "refused"),
+    ] {
+        let proxy = rewording(&server, "WRONGPASS invalid", echo);
+        assert_refused(&format!("redis://:hunter2@{}", proxy.address()), kind, cause).await;
+    }
+    let open = format!("redis://:hunter2@{}", RedisServer::shared().address());
+    assert_refused(&open, ErrorKind::Misconfigured, "it has none").await;
+}
+
+#[tokio::test]
+async fn server_before_redis_7_is_refused_by_name() {
+    let server = RedisServer::shared();
+    let version = format!("redis_version:{}", server.info("redis_version").unwrap());
+    let proxy = rewording(server, &version.leak()[..16], "redis_version:6.");
+    let url = format!("redis://{}", proxy.address());
+    assert_refused(&url, ErrorKind::Unsupported, "is version 6.").await;
+}

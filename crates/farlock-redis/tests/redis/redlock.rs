@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use farlock_core::{ErrorKind, Fence, Lock, Locks};
 use farlock_testkit::Proxy;
@@ -141,5 +141,38 @@ async fn one_server_listed_twice_is_refused() {
     for third in [first, alias.address()] {
         let url = format!("redlock://{first},{second},{third}?restart_grace=0");
         assert_refused(&url, ErrorKind::Misconfigured, "vote twice").await;
+    }
+}
+
+#[tokio::test]
+async fn hold_survives_three_servers_restarted_half_a_lease_apart() {
+    let mut servers = [(); 3].map(|()| RedisServer::start());
+    let [a, b, c] = servers.each_ref().map(RedisServer::address);
+    let locks = connect(&format!("redlock://{a},{b},{c}?lease=8s&restart_grace=0")).await.unwrap();
+    let guard = locks.mutex("x").await.unwrap();
+    for server in &mut servers {
+        server.restart();
+        sleep(locks.lease() / 2).await;
+        assert!(has(server, "x"), "the first renewal did not put it back");
+    }
+    guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "a measurement; run it alone, with --nocapture"]
+async fn cycles_a_second_with_all_servers_and_with_two_frozen() {
+    const SPAN: Duration = Duration::from_secs(2);
+    let five = Independent::start(Engine::System);
+    let locks = connect(&format!("{}?restart_grace=0", five.url())).await.unwrap();
+    for frozen in [0, 2] {
+        five.servers[..frozen].iter().for_each(RedisServer::freeze);
+        let (began, mut cycles, mut last) = (Instant::now(), 0, cycle(&locks).await);
+        while began.elapsed() < SPAN {
+            let fence = cycle(&locks).await;
+            assert!(fence > last);
+            (cycles, last) = (cycles + 1, fence);
+        }
+        let rate = f64::from(cycles) / began.elapsed().as_secs_f64();
+        println!("{frozen} of 5 frozen: {rate:.0} cycles a second");
     }
 }

@@ -1,5 +1,5 @@
 use farlock_core::{ErrorKind, Lock};
-use farlock_testkit::redis::{Engine, Sentinel};
+use farlock_testkit::redis::{Engine, RedisServer, Replicated, Sentinel};
 
 use crate::{
     admit, assert_refused, assert_stays_held, assert_succeeds, connect, connect_short, expel,
@@ -74,4 +74,33 @@ async fn hold_outlasts_a_failover_that_is_short_beside_its_lease() {
     assert_refused(&misnamed, ErrorKind::Misconfigured, "nothing of that name").await;
     shut_out_default_user(&deployment.sentinels[0]);
     assert_refused(&misnamed, ErrorKind::Misconfigured, "set sentinel_password").await;
+}
+
+#[tokio::test]
+async fn sentinel_that_is_cut_off_and_reset_is_no_majority() {
+    let mut deployment = Sentinel::start(Engine::System);
+    let url = format!("redis+sentinel://{}/{}", deployment.sentinels[0].address(), Sentinel::NAME);
+    let locks = connect(&format!("{url}?restart_grace=0&timeout=3s")).await.unwrap();
+    locks.mutex("x").await.unwrap().unlock().await.unwrap();
+    deployment.sentinels[1..].iter_mut().for_each(RedisServer::kill);
+    deployment.servers[1].kill();
+    // Their last announcements arrive first.
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+    deployment.sentinels[0].query::<()>(&["SENTINEL", "RESET", Sentinel::NAME]);
+    let error = locks.mutex("x").try_lock().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+}
+
+#[tokio::test]
+async fn hold_follows_the_named_address_to_another_process() {
+    let (deployment, mut pair) =
+        (Sentinel::start(Engine::System), Replicated::start(Engine::System));
+    let (sentinel, port) = (&deployment.sentinels[0], pair.front.address().port().to_string());
+    sentinel.query::<()>(&["SENTINEL", "MONITOR", "moving", "127.0.0.1", &port, "2"]);
+    let url = format!("redis+sentinel://{}/moving", sentinel.address());
+    let guard = connect_short(&url).await.mutex("x").await.unwrap();
+    pair.fail_over();
+    assert_stays_held(&guard).await;
+    let rival = connect_short(&url).await.mutex("x").try_lock().await.unwrap();
+    assert!(rival.is_none(), "two holders at once");
 }

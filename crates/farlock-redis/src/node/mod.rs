@@ -16,7 +16,7 @@ use crate::site::{Server, Site};
 use crate::wire::Encoder;
 
 /// How often batches look at the role of a server that has no replicas. Such a server cannot be
-/// demoted, synchronised and promoted again in less.
+/// demoted, synchronised and promoted again in less, nor can a hash leave, be used and come back.
 const WATCH_EVERY: Duration = Duration::from_millis(20);
 
 pub(crate) struct Node {
@@ -27,11 +27,13 @@ pub(crate) struct Node {
     keys: Arc<[String]>,
     /// For each key, whether `hello.lua` has run on it here.
     greeted: Vec<bool>,
+    clustered: bool,
     run_id: String,
     promoted_from: String,
     /// How long the server had surely been up, and when that was.
     uptime: (Duration, Instant),
-    watched_at: Instant,
+    /// For each key, when `watch.lua` last ran on it.
+    watched_at: Vec<Instant>,
     replicas: Replicas,
     era: u64,
     spent: Option<Error>,
@@ -46,6 +48,12 @@ impl Node {
         keys: Arc<[String]>,
     ) -> Result<Self> {
         let address = &server.socket.address;
+        if server.is_too_old() {
+            return Err(ErrorKind::Unsupported.because(format_args!(
+                "Redis at {address} is version {}, and farlock needs Redis 7 or later",
+                server.text("redis_version")
+            )));
+        }
         if !server.is_primary() {
             return Err(ErrorKind::Unavailable.because(format_args!(
                 "Redis at {address} is a replica, and leads to no primary"
@@ -67,11 +75,12 @@ impl Node {
             encoder: Encoder::new(context),
             grace: context.options().restart_grace,
             greeted: vec![false; keys.len()],
+            watched_at: vec![Instant::now(); keys.len()],
             keys,
+            clustered: server.is_clustered(),
             run_id: server.text("run_id"),
             promoted_from: server.text("master_replid2").trim_start_matches('0').to_owned(),
             uptime: (uptime, Instant::now()),
-            watched_at: Instant::now(),
             replicas,
             era: site.era(),
             spent: None,
@@ -92,6 +101,11 @@ impl Node {
                 .because(format_args!("Redis at {} has been replaced", self.socket.address))
         };
         self.spent.clone().or_else(|| (self.site.era() != self.era).then(replaced))
+    }
+
+    /// Ends when the server closes this idle connection. It is cancel-safe.
+    pub(crate) async fn closed(&mut self) {
+        self.socket.closed().await;
     }
 
     /// Makes the calls in one round trip, and gives a reply for each. After an error, or once it is
@@ -137,19 +151,20 @@ impl Node {
 
     async fn send(&mut self, calls: &[&Call<'_>]) -> Result<Vec<Reply>> {
         let now = Instant::now();
-        let watching = self.replicas.are_known() || now > self.watched_at + WATCH_EVERY;
+        let is_due = |call: &&Call| now > self.watched_at[call.bucket] + WATCH_EVERY;
+        let watching = self.replicas.are_known() || calls.iter().any(is_due);
         let confirming = calls.iter().any(|call| call.request.needs_confirming());
         let (mut values, mut waited) = self.exchange(calls, watching, confirming, false).await?;
         // `EVAL` also caches a script, and needs no right to `SCRIPT`.
         let unknown =
             |value: &Value| matches!(value, Value::ServerError(e) if e.code() == "NOSCRIPT");
-        if values.iter().any(unknown) {
-            let again = calls.iter().zip(&values).filter(|(_, value)| unknown(value));
-            let again: Vec<_> = again.map(|(&call, _)| call).collect();
+        if let Some(first) = values.iter().position(unknown) {
+            // The later calls too, or a seal would bring back the claim that they have released.
             let evaluated;
-            (evaluated, waited) = self.exchange(&again, watching, confirming, true).await?;
-            let places = values.iter_mut().filter(|value| unknown(value));
-            places.zip(evaluated).for_each(|(place, value)| *place = value);
+            (evaluated, waited) =
+                self.exchange(&calls[first..], watching, confirming, true).await?;
+            values.truncate(first);
+            values.extend(evaluated);
         }
         let read = |(call, value): (&&Call, Value)| self.read(call, value, watching, now);
         let mut replies: Vec<Reply> = calls.iter().zip(values).map(read).collect();
@@ -211,14 +226,15 @@ impl Node {
                 let uptime = self.uptime.0.saturating_add(self.uptime.1.elapsed());
                 command.arg(micros(self.grace)).arg(&self.run_id).arg(&self.promoted_from);
                 command.arg(micros(uptime)).arg(self.site.seen.lock().contains(key));
-                command.arg(micros(VOUCHED_FOR));
+                command.arg(micros(VOUCHED_FOR)).arg(self.clustered);
             }
             Request::Apply(batch) => self.encoder.write(batch, &mut command),
             Request::Seal(seals) => self.encoder.write_seals(seals, &mut command),
             Request::Errand(words) => _ = command.arg(micros(self.grace)).arg(words),
         }
         if is_watched(call, watching) {
-            command.arg(&self.promoted_from);
+            let may_have_moved = self.clustered && !matches!(call.request, Request::Hello);
+            command.arg(if may_have_moved { &*self.run_id } else { "" }).arg(&self.promoted_from);
         }
         command
     }
@@ -230,7 +246,7 @@ impl Node {
             value => match self.socket.read::<(usize, usize, Value)>(value) {
                 Ok((known, prompt, value)) => {
                     self.replicas.learn(&self.site, known, prompt);
-                    self.watched_at = sent;
+                    self.watched_at[call.bucket] = sent;
                     value
                 }
                 Err(error) => return Reply::Failed(self.spent.insert(error).clone()),
@@ -258,3 +274,6 @@ impl Node {
 fn is_watched(call: &Call<'_>, watching: bool) -> bool {
     watching || !matches!(call.request, Request::Apply(_))
 }
+
+#[cfg(test)]
+mod tests;
