@@ -22,7 +22,7 @@ use link::Link;
 pub(crate) struct Client {
     pub(crate) context: Context,
     pub(crate) capabilities: Capabilities,
-    backend: Box<dyn Backend>,
+    backend: Arc<dyn Backend>,
     state: Mutex<State>,
     /// For each outbox, one for each carrier.
     lane_bells: Vec<[Notify; 2]>,
@@ -55,7 +55,7 @@ impl Client {
                 ..Context::detached(claimant, options, home.handle().clone())
             },
             capabilities,
-            backend,
+            backend: backend.into(),
             state: Mutex::new(state),
             lane_bells: (0..=renewals).map(|_| Default::default()).collect(),
             keeper_bell: Notify::new(),
