@@ -1,13 +1,15 @@
 //! Starts servers, and runs the same workloads on farlock and its peers.
 
-mod stores;
+mod scale;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Parser;
-use farlock_bench::{Contender, Farlock, Kind, Names, Result, Schedule, Workload, compare, table};
-use stores::Network;
+use farlock_bench::{
+    Contender, Farlock, Kind, Names, Result, Schedule, Workload, compare, rates_chart, table,
+};
+use farlock_benches::stores::{self, Network};
 
 #[derive(Parser)]
 struct Arguments {
@@ -23,6 +25,9 @@ struct Arguments {
     /// Compare farlock's kinds of lock with each other, instead of with peers
     #[arg(long)]
     kinds: bool,
+    /// Run these measurements of scale instead of workloads
+    #[arg(long, value_delimiter = ',')]
+    scale: Vec<scale::Scale>,
     /// Delay every request by this much, through a proxy
     #[arg(long, value_parser = humantime::parse_duration)]
     delay: Option<Duration>,
@@ -35,9 +40,9 @@ struct Arguments {
     /// How long each run is timed
     #[arg(long, default_value = "1s", value_parser = humantime::parse_duration)]
     duration: Duration,
-    /// Also write each store's figures to STORE.json in this folder
+    /// Also write each store's figures to STORE.json, and a chart to STORE.svg, in this folder
     #[arg(long)]
-    json: Option<PathBuf>,
+    output: Option<PathBuf>,
 }
 
 /// The standard workloads, then others that nothing was tuned to.
@@ -80,6 +85,12 @@ async fn main() -> Result<()> {
         if let Some(options) = &arguments.options {
             arena.url = format!("{}?{options}", arena.url);
         }
+        if !arguments.scale.is_empty() {
+            for scale in &arguments.scale {
+                println!("{}: {}", store.name, scale.measure(&arena).await?);
+            }
+            continue;
+        }
         let mut contenders: Vec<Box<dyn Contender>> = Vec::new();
         if arguments.kinds {
             for kind in Kind::ALL {
@@ -99,11 +110,10 @@ async fn main() -> Result<()> {
             rows.extend(compare(&contenders, workload, schedule, |_| ()).await?);
         }
         println!("\n{}\n\n{}", store.name, table(&rows));
-        if let Some(folder) = &arguments.json {
-            std::fs::write(
-                folder.join(format!("{}.json", store.name)),
-                serde_json::to_vec(&rows)?,
-            )?;
+        if let Some(folder) = &arguments.output {
+            let file = folder.join(store.name);
+            std::fs::write(file.with_extension("json"), serde_json::to_vec(&rows)?)?;
+            std::fs::write(file.with_extension("svg"), rates_chart(&rows)?)?;
         }
     }
     Ok(())

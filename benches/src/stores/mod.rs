@@ -9,35 +9,40 @@ mod sqlite;
 #[cfg(feature = "zookeeper")]
 mod zookeeper;
 
-use std::any::Any;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use farlock_bench::Contender;
 use farlock_testkit::{Flow, Proxy};
 
+/// A deployment that can be started.
 #[derive(Clone, Copy)]
-pub(crate) struct Store {
-    pub(crate) name: &'static str,
-    pub(crate) start: fn(&mut Network) -> Arena,
+pub struct Store {
+    /// Its name on the command line.
+    pub name: &'static str,
+    /// Starts its servers.
+    pub start: fn(&mut Network) -> Arena,
 }
 
 /// A running store.
-pub(crate) struct Arena {
+pub struct Arena {
     /// farlock's URL for it, without options: farlock runs on its defaults.
-    pub(crate) url: String,
-    pub(crate) peers: Vec<Box<dyn Contender>>,
-    pub(crate) _servers: Box<dyn Any>,
+    pub url: String,
+    /// The other locks on it.
+    pub peers: Vec<Box<dyn Contender>>,
+    /// Counts the fields, rows or nodes in the store. It owns the servers.
+    pub records: Box<dyn Fn() -> usize>,
 }
 
 /// The way from contenders to servers.
-pub(crate) struct Network {
+pub struct Network {
     delay: Option<Duration>,
     proxies: Vec<Proxy>,
 }
 
 impl Network {
-    pub(crate) fn delaying(delay: Option<Duration>) -> Self {
+    /// A direct one, or one that delays every request.
+    pub fn delaying(delay: Option<Duration>) -> Self {
         Self { delay, proxies: Vec::new() }
     }
 
@@ -52,7 +57,8 @@ impl Network {
     }
 }
 
-pub(crate) fn all() -> Vec<Store> {
+/// Every store that this build has.
+pub fn all() -> Vec<Store> {
     [
         #[cfg(feature = "redis")]
         redis::STORES,

@@ -29,7 +29,8 @@ fn arena(flavor: Flavor, network: &mut Network) -> Arena {
     let url = MysqlServer::url_at(network.route(server.address()));
     let peer = |recipe| Box::new(Peer { recipe, url: url.clone() }) as _;
     let peers = vec![peer(Recipe::InsertDelete), peer(Recipe::GetLock)];
-    Arena { url, peers, _servers: Box::new(server) }
+    let rows = move || server.query("SELECT COUNT(*) FROM locks.farlock").trim().parse().unwrap();
+    Arena { url, peers, records: Box::new(rows) }
 }
 
 #[derive(Clone, Copy)]

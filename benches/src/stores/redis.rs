@@ -1,6 +1,5 @@
 //! Redis, with rslock, rlock and the bare `SET NX` recipe.
 
-use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,13 +26,19 @@ const EAGER: Duration = Duration::from_millis(1);
 
 fn one_server(network: &mut Network) -> Arena {
     let server = RedisServer::start();
-    primary(network.route(server.address()), Box::new(server))
+    primary(
+        network.route(server.address()),
+        Box::new(move || fields(std::slice::from_ref(&server))),
+    )
 }
 
 /// farlock waits for the replica, and its peers do not.
 fn replicated(network: &mut Network) -> Arena {
     let pair = Replicated::start(Engine::System);
-    primary(network.route(pair.servers[pair.primary()].address()), Box::new(pair))
+    primary(
+        network.route(pair.servers[pair.primary()].address()),
+        Box::new(move || fields(&pair.servers)),
+    )
 }
 
 /// Three shards with no replicas. None of the peers speaks to a cluster.
@@ -50,7 +55,7 @@ fn cluster(network: &mut Network) -> Arena {
     Arena {
         url: format!("redis+cluster://{}", routes[0]),
         peers: Vec::new(),
-        _servers: Box::new(cluster),
+        records: Box::new(move || fields(&cluster.servers)),
     }
 }
 
@@ -61,10 +66,14 @@ fn redlock(network: &mut Network) -> Arena {
     let urls: Vec<_> = routes.iter().map(|route| format!("redis://{route}")).collect();
     let peer = |retry| Box::new(Peer { library: Library::Rslock, urls: urls.clone(), retry }) as _;
     let peers = vec![peer(None), peer(Some(EAGER))];
-    Arena { url: format!("redlock://{}", routes.join(",")), peers, _servers: Box::new(five) }
+    Arena {
+        url: format!("redlock://{}", routes.join(",")),
+        peers,
+        records: Box::new(move || fields(&five.servers)),
+    }
 }
 
-fn primary(route: SocketAddr, servers: Box<dyn Any>) -> Arena {
+fn primary(route: SocketAddr, records: Box<dyn Fn() -> usize>) -> Arena {
     let url = format!("redis://{route}");
     let peer = |library, retry| Box::new(Peer { library, urls: vec![url.clone()], retry }) as _;
     let peers = vec![
@@ -74,7 +83,15 @@ fn primary(route: SocketAddr, servers: Box<dyn Any>) -> Arena {
         peer(Library::Rlock, Some(EAGER)),
         peer(Library::SetNx, Some(EAGER)),
     ];
-    Arena { url, peers, _servers: servers }
+    Arena { url, peers, records }
+}
+
+fn fields(servers: &[RedisServer]) -> usize {
+    let on = |server: &RedisServer| {
+        let keys: Vec<String> = server.query(&["KEYS", "farlock:*"]);
+        keys.iter().map(|key| server.query::<usize>(&["HLEN", key])).sum::<usize>()
+    };
+    servers.iter().map(on).sum()
 }
 
 #[derive(Clone, Copy)]

@@ -17,10 +17,15 @@ fn one_server(network: &mut Network) -> Arena {
     let hosts = network.route(server.address()).to_string();
     let program = CuratorProgram::compile("CuratorBench", include_str!("CuratorBench.java"));
     let curator = Curator(program.start(fast_java(), &hosts).into());
+    let nodes = move || {
+        let _kept_with_the_server = &program;
+        let status = server.ask("srvr");
+        status.lines().find_map(|line| line.strip_prefix("Node count: ")?.parse().ok()).unwrap()
+    };
     Arena {
         url: format!("zookeeper://{hosts}"),
         peers: vec![Box::new(Driver(hosts)), Box::new(curator)],
-        _servers: Box::new((server, program)),
+        records: Box::new(nodes),
     }
 }
 

@@ -1,0 +1,3 @@
+//! The stores that the benchmarks start, and the peers on each.
+
+pub mod stores;
