@@ -72,7 +72,8 @@ async fn both_sales() -> common::Result<bool> {
     Ok(right)
 }
 
-#[tokio::main]
+// On one thread, all buyers surely arrive before the first is served.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     match both_sales().await {
         Ok(true) => return ExitCode::SUCCESS,
