@@ -1,9 +1,9 @@
 //! How long to wait for one server among several, or for replicas, so that a batch still ends within
-//! the client's limit: a sixth of the lease for renewals, and else a third of the time-out.
+//! the client's limit.
 
 use std::time::Duration;
 
-use farlock_core::backend::{Action, Op};
+use farlock_core::backend::{Action, Op, TimeLimits};
 use farlock_core::{Options, Result};
 
 use crate::errors::silent;
@@ -17,8 +17,8 @@ pub(crate) struct Patience {
 
 impl Patience {
     pub(crate) fn new(options: &Options) -> Self {
-        let share = |limit: Duration| limit.min(Duration::from_secs(5)) * 3 / 4;
-        Self { urgent: share(options.lease / 6), ordinary: share(options.timeout / 3) }
+        let limits = TimeLimits::of(options);
+        Self { urgent: limits.renewals * 3 / 4, ordinary: limits.others * 3 / 4 }
     }
 
     pub(crate) fn shortest(self) -> Duration {

@@ -14,7 +14,8 @@ pub use context::{Context, Hint};
 pub use credentials::{Credentials, Login};
 pub use op::{Action, Name, Op, Outcome, Serial, Ticket};
 
-use crate::{Finding, Queue, Result};
+use crate::timing::Timing;
+use crate::{Finding, Options, Queue, Result};
 
 /// One client's route to a store. Each client gets a value of its own.
 #[async_trait]
@@ -92,6 +93,24 @@ impl Backend for Box<dyn Backend> {
 
     async fn close(&self) {
         (**self).close().await;
+    }
+}
+
+/// How long the client lets one [`Connection::apply`] take. A backend that asks several servers
+/// must give up on a silent one sooner, or it fails the others' operations too.
+#[derive(Clone, Copy, Debug)]
+pub struct TimeLimits {
+    /// For a batch of renewals, which may also carry releases.
+    pub renewals: Duration,
+    /// For any other.
+    pub others: Duration,
+}
+
+impl TimeLimits {
+    /// The limits of a client with these options.
+    pub fn of(options: &Options) -> Self {
+        let timing = Timing { lease: options.lease, timeout: options.timeout, lag_percent: 0 };
+        Self { renewals: timing.renewal_attempt(), others: timing.ordinary_attempt() }
     }
 }
 
