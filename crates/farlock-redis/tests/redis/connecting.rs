@@ -135,8 +135,10 @@ async fn server_that_quotes_an_unknown_command_leaks_no_password() {
     // `WAIT` stands in for `AUTH`, which the test kit itself needs.
     let pair = [RedisServer::with(&["--rename-command", "WAIT", ""]), RedisServer::start()];
     pair[1].follow(pair[0].address());
+    // The primary counts a replica as connected a moment before it is online, and so waited for.
+    let is_online = || pair[0].info("slave0").is_some_and(|replica| replica.contains("online"));
+    farlock_testkit::wait_until("the replica is online", is_online);
     let locks = connect(&format!("{}?restart_grace=0", pair[0].url())).await.unwrap();
-    pair[0].until("connected_slaves", "1");
     let error = locks.mutex("x").await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Misconfigured);
     assert!(error.cause().ends_with("unknown command 'WAIT'"), "{error}");
