@@ -23,7 +23,8 @@ pub(super) struct Polls {
 #[derive(Default)]
 struct Line {
     waiters: BTreeSet<(Ticket, Serial)>,
-    /// How many were ahead of the first waiter at its last look, and since when.
+    /// Who was first at the last look, how many were ahead of it, and since when.
+    first: Serial,
     ahead: u32,
     moved: Moment,
     due: Moment,
@@ -48,12 +49,12 @@ impl Polls {
         ahead: u32,
     ) -> bool {
         let line = self.lines.entry(name.clone()).or_default();
-        let is_new = line.waiters.insert(waiter);
+        line.waiters.insert(waiter);
         if line.waiters.first() != Some(&waiter) {
             return false;
         }
-        if is_new || line.ahead != ahead {
-            (line.ahead, line.moved) = (ahead, now);
+        if (line.first, line.ahead) != (waiter.1, ahead) {
+            (line.first, line.ahead, line.moved) = (waiter.1, ahead, now);
         }
         line.plan(now, timing, self.pushing);
         let sooner = line.due < self.next;
