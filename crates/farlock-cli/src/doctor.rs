@@ -22,12 +22,12 @@ pub(crate) async fn examine(locks: &Locks, store: &Store) -> Result<u8> {
     let inspection = locks.inspect().await;
 
     let mut findings = vec![
-        fact("Store", store),
-        fact("Namespace", &locks.options().namespace),
+        Finding::fact("Store", store),
+        Finding::fact("Namespace", &locks.options().namespace),
         lease(locks.lease(), round_trip),
-        fact("Round trip", millis(round_trip)),
+        Finding::fact("Round trip", millis(round_trip)),
     ];
-    findings.extend(cycle.iter().map(|&cycle| fact("Lock and unlock", millis(cycle))));
+    findings.extend(cycle.iter().map(|&cycle| Finding::fact("Lock and unlock", millis(cycle))));
     findings.extend(inspection.iter().flatten().cloned());
     print(columns(findings.iter().flat_map(rows)))?;
     cycle.and(inspection)?;
@@ -65,11 +65,7 @@ fn lease(lease: Duration, round_trip: Duration) -> Finding {
     let fix = (lease < needed).then(|| {
         format!("renewals may be late at this latency; set lease to {} or more", roughly(needed))
     });
-    Finding { fix, ..fact("Lease", humantime::format_duration(lease)) }
-}
-
-fn fact(topic: &str, found: impl ToString) -> Finding {
-    Finding { topic: topic.to_owned(), found: found.to_string(), fix: None }
+    Finding { fix, ..Finding::fact("Lease", humantime::format_duration(lease)) }
 }
 
 fn millis(duration: Duration) -> String {

@@ -77,6 +77,18 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
+impl Finding {
+    /// Something that weakens a promise if there is a `fix`.
+    pub fn new(topic: &str, found: impl ToString, fix: Option<&str>) -> Self {
+        Self { topic: topic.to_owned(), found: found.to_string(), fix: fix.map(str::to_owned) }
+    }
+
+    /// Something that needs no fix.
+    pub fn fact(topic: &str, found: impl ToString) -> Self {
+        Self::new(topic, found, None)
+    }
+}
+
 /// What a client has on its hands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

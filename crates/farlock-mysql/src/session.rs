@@ -8,7 +8,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row};
 
 use crate::SCHEMA;
 use crate::errors::{COMMAND_DENIED, CONFLICTS, NO_SUCH_TABLE, explain, number};
-use crate::settings::{self, Settings, fact};
+use crate::settings::{self, Settings};
 
 const CLOCK: &str = "TIMESTAMPDIFF(MICROSECOND,'1970-01-01',UTC_TIMESTAMP(6))";
 
@@ -147,9 +147,12 @@ impl Database for Session {
         let about = "SELECT 'user', CURRENT_USER();SHOW SESSION STATUS LIKE 'Ssl_version'";
         for (name, value) in self.pairs(about.to_owned()).await? {
             findings.push(match &*name {
-                "user" => fact("rights", format!("{value} may SELECT, INSERT, UPDATE and DELETE")),
-                _ if value.is_empty() => fact("encryption", "none"),
-                _ => fact("encryption", value),
+                "user" => Finding::fact(
+                    "rights",
+                    format!("{value} may SELECT, INSERT, UPDATE and DELETE"),
+                ),
+                _ if value.is_empty() => Finding::fact("encryption", "none"),
+                _ => Finding::fact("encryption", value),
             });
         }
         Ok(findings)

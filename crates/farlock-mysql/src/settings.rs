@@ -125,16 +125,16 @@ impl Settings {
         };
         let version = format!("{} ({})", self.get("version"), self.get("version_comment"));
         let mut findings = vec![
-            fact("version", version),
-            fact("table", format!("farlock, {}", self.get("engine"))),
-            fact("writer", "takes writes, and is in no multi-writer cluster"),
+            Finding::fact("version", version),
+            Finding::fact("table", format!("farlock, {}", self.get("engine"))),
+            Finding::fact("writer", "takes writes, and is in no multi-writer cluster"),
             setting("innodb_flush_log_at_trx_commit", self.flushes_commits()),
         ];
         if self.is_on("log_bin") {
             findings.push(setting("sync_binlog", self.flushes_binary_log()));
             let is_semi_sync = self.is_on("rpl_semi_sync_master_enabled")
                 || self.is_on("rpl_semi_sync_source_enabled");
-            findings.push(fact(
+            findings.push(Finding::fact(
                 "replication",
                 match is_semi_sync {
                     true => "semi-synchronous",
@@ -144,10 +144,6 @@ impl Settings {
         }
         findings
     }
-}
-
-pub(crate) fn fact(topic: &str, found: impl Into<String>) -> Finding {
-    Finding { topic: topic.to_owned(), found: found.into(), fix: None }
 }
 
 #[cfg(test)]

@@ -9,26 +9,22 @@ use crate::site::Server;
 
 const WAKE_UPS: [&str; 2] = ["PUBLISH", "SUBSCRIBE"];
 
-fn finding(topic: &str, found: String, fix: Option<&str>) -> Finding {
-    Finding { topic: topic.to_owned(), found, fix: fix.map(str::to_owned) }
-}
-
 pub(crate) fn grace(context: &Context) -> Finding {
     let grace = context.options().restart_grace;
     let fix = "a restart or failover can give two holders; remove restart_grace=0 from the URL";
-    finding("restart_grace", format!("{grace:?}"), grace.is_zero().then_some(fix))
+    Finding::new("restart_grace", format!("{grace:?}"), grace.is_zero().then_some(fix))
 }
 
 pub(crate) fn primaries(count: usize) -> Finding {
     let fix = "no majority is left to replace a primary, and a forced failover can give two \
                holders; run at least three shards, or stop a primary before replacing it";
-    finding("primaries", count.to_string(), (count < 3).then_some(fix))
+    Finding::new("primaries", count.to_string(), (count < 3).then_some(fix))
 }
 
 /// The findings on one of several servers, each under its address.
 pub(crate) fn one_of_several(address: &Address, findings: Result<Vec<Finding>>) -> Vec<Finding> {
     let unreachable = |error: Error| {
-        vec![finding("connection", error.to_string(), Some("bring this server back"))]
+        vec![Finding::new("connection", error.to_string(), Some("bring this server back"))]
     };
     let mut findings = findings.unwrap_or_else(unreachable);
     findings.iter_mut().for_each(|finding| finding.topic.insert_str(0, &format!("{address} ")));
@@ -71,15 +67,15 @@ fn version(server: &Server) -> Finding {
         version if version.is_empty() => format!("Redis {}", server.text("redis_version")),
         version => format!("Valkey {version}"),
     };
-    finding("version", found, None)
+    Finding::new("version", found, None)
 }
 
 fn rights(missing: Option<Vec<String>>) -> Finding {
     let Some(missing) = missing else {
-        return finding("rights", "this server cannot report them".to_owned(), None);
+        return Finding::new("rights", "this server cannot report them".to_owned(), None);
     };
     if missing.is_empty() {
-        return finding("rights", "all that farlock needs".to_owned(), None);
+        return Finding::new("rights", "all that farlock needs".to_owned(), None);
     }
     let grants: String = missing.iter().map(|name| format!(" +{}", name.to_lowercase())).collect();
     let effect = match missing.iter().all(|name| WAKE_UPS.contains(&&**name)) {
@@ -87,13 +83,13 @@ fn rights(missing: Option<Vec<String>>) -> Finding {
         false => "some calls will fail",
     };
     let fix = format!("{effect}; run ACL SETUSER <user> ~farlock:* &farlock:*{grants}");
-    finding("rights", format!("lacks {}", missing.join(", ")), Some(&fix))
+    Finding::new("rights", format!("lacks {}", missing.join(", ")), Some(&fix))
 }
 
 fn eviction(server: &Server) -> Finding {
     let fix =
         "held locks can be evicted; set maxmemory-policy to noeviction or a volatile-* policy";
-    finding(
+    Finding::new(
         "maxmemory-policy",
         server.text("maxmemory_policy"),
         server.can_evict_locks().then_some(fix),
@@ -105,7 +101,7 @@ fn memory(server: &Server) -> Finding {
     let of = if limit == 0 { "no limit".to_owned() } else { server.text("maxmemory_human") };
     let is_full = limit > 0 && used >= limit && server.text("maxmemory_policy") == "noeviction";
     let fix = "new claims are refused; free some memory or raise maxmemory";
-    finding(
+    Finding::new(
         "memory",
         format!("{} of {of}", server.text("used_memory_human")),
         is_full.then_some(fix),
@@ -119,7 +115,7 @@ fn replicas(server: &Server, key: &str, stored: usize) -> Finding {
         "a failover now can lose holds, and grants are slower; bring the replica back, or if it is \
          gone for good, run HDEL {key} \"\\xffreplicas\" and restart the clients"
     );
-    finding(
+    Finding::new(
         "replicas",
         format!("{connected} of {known} connected"),
         (connected < known).then_some(&fix),

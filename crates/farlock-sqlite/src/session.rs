@@ -133,7 +133,6 @@ impl Database for Session {
     }
 
     async fn inspect(&mut self) -> Result<Vec<Finding>> {
-        let fact = |topic: &str, found| Finding { topic: topic.to_owned(), found, fix: None };
         let version = self.text("SELECT sqlite_version()").await?.unwrap_or_default();
         let journal = self.text("PRAGMA journal_mode").await?.unwrap_or_default();
         let fix = (journal != "wal").then(|| {
@@ -144,9 +143,9 @@ impl Database for Session {
         let write = "UPDATE farlock SET revoked=0 WHERE FALSE".to_owned();
         self.run(&Trip { writes: vec![write], ..Trip::default() }).await?;
         Ok(vec![
-            fact("version", format!("SQLite {version}")),
-            fact("rights", format!("may read and write {:?}", self.file)),
-            Finding { fix, ..fact("journal_mode", journal) },
+            Finding::fact("version", format!("SQLite {version}")),
+            Finding::fact("rights", format!("may read and write {:?}", self.file)),
+            Finding { fix, ..Finding::fact("journal_mode", journal) },
         ])
     }
 }

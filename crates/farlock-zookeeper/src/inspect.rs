@@ -17,10 +17,6 @@ use crate::session::SHORTEST_LEASE;
 
 const CONFIG_NODE: &str = "/zookeeper/config";
 
-fn finding(topic: &str, found: impl Into<String>, fix: Option<&str>) -> Finding {
-    Finding { topic: topic.to_owned(), found: found.into(), fix: fix.map(str::to_owned) }
-}
-
 impl Link {
     pub(crate) async fn inspect(&self) -> Result<Vec<Finding>> {
         let (version, settings) = tokio::join!(self.ask("srvr", ": "), self.ask("conf", "="));
@@ -31,14 +27,14 @@ impl Link {
         let transport = if self.session.address.has_tls() { "TLS" } else { "plain text" };
         let durability = "clients cannot see it; keep forceSync at its default, yes";
         Ok(vec![
-            finding("version", format!("ZooKeeper {}", version.unwrap_or(unknown)), None),
+            Finding::new("version", format!("ZooKeeper {}", version.unwrap_or(unknown)), None),
             self.ensemble().await,
             self.lease(),
             self.ticks(tick.map(Duration::from_millis)).await,
             self.rights().await?,
             self.access(),
-            finding("transport", transport, None),
-            finding("durability", durability, None),
+            Finding::new("transport", transport, None),
+            Finding::new("durability", durability, None),
         ])
     }
 
@@ -63,7 +59,9 @@ impl Link {
     async fn ensemble(&self) -> Finding {
         let config = match self.client.get_data(CONFIG_NODE).await {
             Ok((config, _)) => String::from_utf8_lossy(&config).into_owned(),
-            Err(refusal) => return finding("ensemble", format!("{CONFIG_NODE}: {refusal}"), None),
+            Err(refusal) => {
+                return Finding::new("ensemble", format!("{CONFIG_NODE}: {refusal}"), None);
+            }
         };
         let is_voter = |line: &&str| line.starts_with("server.") && !line.contains(":observer");
         let voters = config.lines().filter(is_voter).count().max(1);
@@ -73,7 +71,7 @@ impl Link {
         } else {
             (hosts == 1).then_some("list every server in the URL, unless this address leads to all")
         };
-        finding("ensemble", format!("voting servers: {voters}; in the URL: {hosts}"), fix)
+        Finding::new("ensemble", format!("voting servers: {voters}; in the URL: {hosts}"), fix)
     }
 
     fn lease(&self) -> Finding {
@@ -81,7 +79,7 @@ impl Link {
         let fix = "set lease to what the server gives, or change its maxSessionTimeout; a holder \
                    rides out shorter outages than the lease option suggests";
         let found = format!("the session time-out is {given:?}; the lease option is {asked:?}");
-        finding("lease", found, (given < asked).then_some(fix))
+        Finding::new("lease", found, (given < asked).then_some(fix))
     }
 
     /// Guards end early by enough for a leader that hears of its sessions half a tick late.
@@ -96,7 +94,7 @@ impl Link {
         };
         let fix = "raise the lease to three ticks or more, or a session can expire before its \
                    guards when its server is cut off";
-        finding("tickTime", found, (lease < 3 * tick).then_some(fix))
+        Finding::new("tickTime", found, (lease < 3 * tick).then_some(fix))
     }
 
     /// What the server makes of the shortest lease. By default it gives two ticks at least.
@@ -126,8 +124,8 @@ impl Link {
         ]);
         let namespace = &self.session.layout.namespace;
         Ok(match tried.await? {
-            Ok(()) => finding("rights", format!("can lock and revoke in {namespace:?}"), None),
-            Err(refusal) => finding(
+            Ok(()) => Finding::new("rights", format!("can lock and revoke in {namespace:?}"), None),
+            Err(refusal) => Finding::new(
                 "rights",
                 format!("cannot lock in {namespace:?}: {refusal}"),
                 Some("give this login the rights cdrwa on the namespace and all below it"),
@@ -138,13 +136,17 @@ impl Link {
     fn access(&self) -> Finding {
         if is_open(&self.namespace.acl) {
             let fix = "log in, and restrict the namespace: setAcl -R PATH auth::cdrwa";
-            return finding("ACL", "anyone who reaches ZooKeeper can delete a claim", Some(fix));
+            return Finding::new(
+                "ACL",
+                "anyone who reaches ZooKeeper can delete a claim",
+                Some(fix),
+            );
         }
         // A digest entry's id ends with the hash of its password.
         let entries = self.namespace.acl.iter().map(|entry| match entry.scheme() {
             "digest" => format!("digest:{}", entry.id().split(':').next().unwrap_or_default()),
             scheme => format!("{scheme}:{}", entry.id()),
         });
-        finding("ACL", entries.collect::<Vec<_>>().join(", "), None)
+        Finding::new("ACL", entries.collect::<Vec<_>>().join(", "), None)
     }
 }
