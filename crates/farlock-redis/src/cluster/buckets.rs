@@ -26,7 +26,10 @@ pub(super) fn keys(namespace: &str) -> Arc<[String]> {
 
 #[test]
 fn buckets_are_where_the_format_says() {
-    let server = farlock_testkit::redis::RedisServer::with(&["--cluster-enabled", "yes"]);
+    // The default port for the bus is in the range of outgoing connections, and may be taken.
+    let bus = farlock_testkit::Port::reserve();
+    let arguments = ["--cluster-enabled", "yes", "--cluster-port", &bus.to_string()];
+    let server = farlock_testkit::redis::RedisServer::with(&arguments);
     for (bucket, key) in keys("shop").iter().enumerate() {
         assert_eq!(server.query::<u16>(&["CLUSTER", "KEYSLOT", key]), slot(bucket));
     }
