@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::fs::File;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
+
+use tokio::net::TcpSocket;
 
 /// A port that no other test takes while this lives.
 #[derive(Debug)]
@@ -22,7 +24,7 @@ impl Port {
             // is down.
             let number = fastrand::u16(20_000..24_000);
             let file = File::create(folder.join(number.to_string())).expect("a port reservation");
-            if file.try_lock().is_ok() && TcpListener::bind((Ipv4Addr::LOCALHOST, number)).is_ok() {
+            if file.try_lock().is_ok() && is_free(number) {
                 return Self { number, _reservation: file };
             }
         }
@@ -37,6 +39,13 @@ impl Port {
     pub fn address(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.number).into()
     }
+}
+
+/// It binds but does not listen. A child that another thread is starting inherits the socket for a
+/// moment, and a listening one would keep the port's real user out for that long.
+fn is_free(port: u16) -> bool {
+    let socket = TcpSocket::new_v4().expect("a socket");
+    socket.set_reuseaddr(true).and(socket.bind((Ipv4Addr::LOCALHOST, port).into())).is_ok()
 }
 
 impl fmt::Display for Port {
