@@ -15,6 +15,10 @@ use std::time::Duration;
 use farlock_bench::Contender;
 use farlock_testkit::{Flow, Proxy};
 
+/// The one that farlock uses by default.
+#[cfg(any(feature = "redis", feature = "mysql", feature = "sqlite"))]
+const NAMESPACE: &str = "default";
+
 /// A deployment that can be started.
 #[derive(Clone, Copy)]
 pub struct Store {

@@ -8,7 +8,7 @@ use farlock_bench::{Contender, Locker, Result, Section};
 use farlock_testkit::mysql::{Flavor, MysqlServer};
 use sqlx::{Connection, MySqlConnection};
 
-use super::{Arena, Network, Store};
+use super::{Arena, NAMESPACE, Network, Store};
 
 pub(super) const STORES: &[Store] = &[
     Store { name: "mysql", start: |network| arena(Flavor::Mysql, network) },
@@ -29,7 +29,7 @@ fn arena(flavor: Flavor, network: &mut Network) -> Arena {
     let url = MysqlServer::url_at(network.route(server.address()));
     let peer = |recipe| Box::new(Peer { recipe, url: url.clone() }) as _;
     let peers = vec![peer(Recipe::InsertDelete), peer(Recipe::GetLock)];
-    let rows = move || server.query("SELECT COUNT(*) FROM locks.farlock").trim().parse().unwrap();
+    let rows = move || farlock_testkit::sql::records(&server.url(), NAMESPACE);
     Arena { url, peers, records: Box::new(rows) }
 }
 

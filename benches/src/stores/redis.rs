@@ -12,7 +12,7 @@ use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{ConnectionInfo, IntoConnectionInfo, Script};
 
-use super::{Arena, Network, Store};
+use super::{Arena, NAMESPACE, Network, Store};
 
 pub(super) const STORES: &[Store] = &[
     Store { name: "redis", start: one_server },
@@ -87,11 +87,7 @@ fn primary(route: SocketAddr, records: Box<dyn Fn() -> usize>) -> Arena {
 }
 
 fn fields(servers: &[RedisServer]) -> usize {
-    let on = |server: &RedisServer| {
-        let keys: Vec<String> = server.query(&["KEYS", "farlock:*"]);
-        keys.iter().map(|key| server.query::<usize>(&["HLEN", key])).sum::<usize>()
-    };
-    servers.iter().map(on).sum()
+    farlock_testkit::redis::records(servers.iter().map(RedisServer::url), NAMESPACE)
 }
 
 #[derive(Clone, Copy)]

@@ -19,8 +19,7 @@ fn one_server(network: &mut Network) -> Arena {
     let curator = Curator(program.start(fast_java(), &hosts).into());
     let nodes = move || {
         let _kept_with_the_server = &program;
-        let status = server.ask("srvr");
-        status.lines().find_map(|line| line.strip_prefix("Node count: ")?.parse().ok()).unwrap()
+        server.nodes()
     };
     Arena {
         url: format!("zookeeper://{hosts}"),

@@ -7,6 +7,8 @@ mod port;
 mod process;
 mod proxy;
 pub mod redis;
+#[cfg(feature = "sql")]
+pub mod sql;
 mod tls;
 pub mod zookeeper;
 

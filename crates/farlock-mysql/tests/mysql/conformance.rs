@@ -4,7 +4,6 @@ use farlock_conformance::{Store, suite};
 use farlock_core::backend::Backend;
 use farlock_mysql::Mysql;
 use farlock_testkit::mysql::{Flavor, MysqlServer};
-use sqlx::{Connection, MySqlConnection};
 
 struct Database(String);
 
@@ -22,14 +21,7 @@ impl Store for Database {
     }
 
     fn stored_records(&self, namespace: &str) -> Option<usize> {
-        let count = async {
-            let mut connection = MySqlConnection::connect(&self.0).await?;
-            let query = "SELECT COUNT(*) FROM farlock WHERE lock_key LIKE CONCAT(?, '/%')";
-            let count = sqlx::query_scalar(query).bind(namespace).fetch_one(&mut connection).await;
-            connection.close().await.and(count)
-        };
-        let count: i64 = tokio::runtime::Handle::current().block_on(count).unwrap();
-        Some(count as usize)
+        Some(farlock_testkit::sql::records(&self.0, namespace))
     }
 }
 

@@ -2,7 +2,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use farlock_conformance::{Store, suite};
 use farlock_core::backend::Backend;
-use farlock_testkit::redis::{Cluster, Engine, Independent, RedisServer, Replicated, Sentinel};
+use farlock_testkit::redis::{
+    Cluster, Engine, Independent, RedisServer, Replicated, Sentinel, records,
+};
 
 trait Deployment: Send + Sync + 'static {
     fn url(&self) -> String;
@@ -37,23 +39,13 @@ impl Running {
     }
 }
 
-fn records(mut connection: redis::Connection, namespace: &str) -> usize {
-    let pattern = format!("farlock:*{namespace}*");
-    let keys: Vec<String> = redis::cmd("KEYS").arg(pattern).query(&mut connection).unwrap();
-    // Lets a cluster's replica answer for itself. Other servers refuse it.
-    let _ = redis::cmd("READONLY").exec(&mut connection);
-    let fields = |key| redis::cmd("HKEYS").arg(key).query::<Vec<Vec<u8>>>(&mut connection).unwrap();
-    keys.iter().flat_map(fields).filter(|field| field[0] != 255).count()
-}
-
 impl Store for Running {
     fn backend(&self) -> Box<dyn Backend> {
         crate::backend(self.0.url().parse().unwrap()).unwrap()
     }
 
     fn stored_records(&self, namespace: &str) -> Option<usize> {
-        let count = |server: &RedisServer| records(server.connection().unwrap(), namespace);
-        Some(self.0.servers().iter().map(count).sum())
+        Some(records(self.0.servers().iter().map(RedisServer::url), namespace))
     }
 }
 
@@ -72,7 +64,7 @@ impl Store for OneServer {
     }
 
     fn stored_records(&self, namespace: &str) -> Option<usize> {
-        Some(records(redis::Client::open(&*self.0).unwrap().get_connection().unwrap(), namespace))
+        Some(records([self.0.clone()], namespace))
     }
 }
 

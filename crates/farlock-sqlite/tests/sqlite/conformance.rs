@@ -4,7 +4,6 @@ use farlock_conformance::{Store, suite};
 use farlock_core::backend::Backend;
 use farlock_sqlite::Sqlite;
 use farlock_testkit::Scratch;
-use sqlx::{Connection, SqliteConnection};
 
 struct File(Scratch);
 
@@ -19,14 +18,8 @@ impl Store for File {
         Box::new(Sqlite::from_url(self.url().parse().unwrap()).unwrap())
     }
 
-    fn stored_records(&self, _namespace: &str) -> Option<usize> {
-        let count = async {
-            let mut connection = SqliteConnection::connect(&self.url()).await?;
-            let query = "SELECT COUNT(*) FROM farlock WHERE lock_key <> x''";
-            sqlx::query_scalar(query).fetch_one(&mut connection).await
-        };
-        let count: i64 = tokio::runtime::Handle::current().block_on(count).unwrap();
-        Some(count as usize)
+    fn stored_records(&self, namespace: &str) -> Option<usize> {
+        Some(farlock_testkit::sql::records(&self.url(), namespace))
     }
 }
 

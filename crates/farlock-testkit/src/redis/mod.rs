@@ -19,3 +19,21 @@ pub use server::{Engine, RedisServer};
 fn addresses(servers: &[RedisServer]) -> String {
     servers.iter().map(|server| server.address().to_string()).collect::<Vec<_>>().join(",")
 }
+
+/// How many fields of locks and claims `namespace` has on the servers at `urls`.
+pub fn records(urls: impl IntoIterator<Item = String>, namespace: &str) -> usize {
+    let on_server = |url: String| -> redis::RedisResult<usize> {
+        let connection = &mut redis::Client::open(url)?.get_connection()?;
+        // Lets a cluster's replica answer for itself. Other servers refuse it.
+        let _ = redis::cmd("READONLY").exec(connection);
+        let pattern = format!("farlock:*{namespace}*");
+        let mut count = 0;
+        for key in redis::cmd("KEYS").arg(pattern).query::<Vec<String>>(connection)? {
+            let fields: Vec<Vec<u8>> = redis::cmd("HKEYS").arg(key).query(connection)?;
+            // Fields that start with byte 255 describe the namespace.
+            count += fields.iter().filter(|field| field[0] != 255).count();
+        }
+        Ok(count)
+    };
+    urls.into_iter().map(|url| on_server(url).expect("a count")).sum()
+}

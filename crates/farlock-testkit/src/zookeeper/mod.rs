@@ -123,6 +123,16 @@ impl ZooKeeperServer {
         ask(self.address(), command).unwrap_or_else(|error| panic!("{command}: {error}"))
     }
 
+    /// How many nodes it has in all, once it serves clients.
+    pub fn nodes(&self) -> usize {
+        let mut count = None;
+        crate::wait_until("the server counts its nodes", || {
+            count = status(self.address(), "Node count: ").and_then(|count| count.parse().ok());
+            count.is_some()
+        });
+        count.expect("a count")
+    }
+
     /// `standalone`, `leader` or `follower`, if it serves clients.
     pub fn mode(&self) -> Option<String> {
         mode(self.address())
@@ -130,8 +140,12 @@ impl ZooKeeperServer {
 }
 
 fn mode(address: SocketAddr) -> Option<String> {
+    status(address, "Mode: ")
+}
+
+fn status(address: SocketAddr, heading: &str) -> Option<String> {
     let status = ask(address, "srvr").ok()?;
-    status.lines().find_map(|line| line.strip_prefix("Mode: ")).map(str::to_owned)
+    status.lines().find_map(|line| line.strip_prefix(heading)).map(str::to_owned)
 }
 
 fn ask(address: SocketAddr, command: &str) -> std::io::Result<String> {

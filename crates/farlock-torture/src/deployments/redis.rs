@@ -36,14 +36,9 @@ fn addresses<'a>(servers: impl IntoIterator<Item = &'a RedisServer>) -> Vec<Sock
     servers.into_iter().map(RedisServer::address).collect()
 }
 
-/// Fields that start with byte 255 describe the namespace.
 fn records(servers: &[RedisServer], namespace: &str) -> usize {
-    let on_server = |server: &RedisServer| -> usize {
-        let keys: Vec<String> = server.query(&["KEYS", &format!("farlock:*{namespace}*")]);
-        let fields = |key: &String| server.try_query::<Vec<Vec<u8>>>(&["HKEYS", key]);
-        keys.iter().flat_map(fields).flatten().filter(|field| field[0] != 255).count()
-    };
-    servers.iter().filter(|server| is_primary(server)).map(on_server).sum()
+    let primaries = servers.iter().filter(|server| is_primary(server));
+    farlock_testkit::redis::records(primaries.map(RedisServer::url), namespace)
 }
 
 fn is_primary(server: &RedisServer) -> bool {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use farlock_testkit::mysql::{Flavor, MysqlServer};
-use farlock_testkit::{Proxy, Scratch};
+use farlock_testkit::{Proxy, Scratch, sql};
 use sqlx::{Connection, SqliteConnection};
 
 use super::{Deployment, Nemesis, Servers, fell_one, runtime};
@@ -33,9 +33,7 @@ impl Servers for MysqlServer {
     }
 
     fn records(&self, namespace: &str) -> usize {
-        let count =
-            format!("SELECT COUNT(*) FROM locks.farlock WHERE lock_key LIKE '{namespace}/%'");
-        self.query(&count).parse().expect("a count")
+        sql::records(&self.url(), namespace)
     }
 
     fn upset(&mut self, nemesis: &mut Nemesis<'_>) {
@@ -96,19 +94,6 @@ impl Servers for Pair {
 
 struct File(Scratch);
 
-impl File {
-    fn with_connection<T>(
-        &self,
-        work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
-    ) -> sqlx::Result<T> {
-        runtime().block_on(async {
-            let mut connection = SqliteConnection::connect(&self.url()).await?;
-            let output = work(&mut connection).await;
-            connection.close().await.and(output)
-        })
-    }
-}
-
 impl Servers for File {
     fn url(&self) -> String {
         format!("sqlite:{}/locks.db", self.0.path().display())
@@ -119,18 +104,18 @@ impl Servers for File {
     }
 
     fn records(&self, namespace: &str) -> usize {
-        let count = "SELECT COUNT(*) FROM farlock WHERE CAST(lock_key AS TEXT) LIKE ? || '/%'";
-        let count = sqlx::query_scalar::<_, u32>(count).bind(namespace);
-        self.with_connection(async |file| count.fetch_one(file).await).expect("a count") as usize
+        sql::records(&self.url(), namespace)
     }
 
     /// It gives up if a frozen client has the file locked already.
     fn upset(&mut self, nemesis: &mut Nemesis<'_>) {
-        let _ = self.with_connection(async |file| {
-            sqlx::query("BEGIN IMMEDIATE").execute(file).await?;
-            nemesis.fault("another program locks the file");
-            nemesis.linger();
-            Ok(())
+        let _ = runtime().block_on(async {
+            let mut file = SqliteConnection::connect(&self.url()).await?;
+            if sqlx::query("BEGIN IMMEDIATE").execute(&mut file).await.is_ok() {
+                nemesis.fault("another program locks the file");
+                nemesis.linger();
+            }
+            file.close().await
         });
     }
 

@@ -24,13 +24,7 @@ impl Servers for ZooKeeperServer {
 
     /// Those of every namespace.
     fn records(&self, _namespace: &str) -> usize {
-        let mut count = None;
-        farlock_testkit::wait_until("the server counts its nodes", || {
-            let status = self.mode().map(|_| self.ask("srvr")).unwrap_or_default();
-            count = status.lines().find_map(|line| line.strip_prefix("Node count: ")?.parse().ok());
-            count.is_some()
-        });
-        count.expect("a count")
+        self.nodes()
     }
 
     fn upset(&mut self, nemesis: &mut Nemesis<'_>) {
