@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use farlock_core::backend::Backend;
-use farlock_core::{ErrorKind, Guard, Lock, Locks, Options, Result};
+use farlock_core::{ErrorKind, Guard, Held, Lock, Locks, Options, Result};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::task::JoinHandle;
@@ -21,6 +21,9 @@ const LONG_LEASE: Duration = Duration::from_secs(20);
 
 /// What "at once" may take on a loaded machine. It is far below [`LONG_LEASE`].
 pub(crate) const PROMPT: Duration = Duration::from_secs(5);
+
+/// Long enough for a waiter that is wrongly let in to get its guard.
+const MOMENT: Duration = Duration::from_millis(150);
 
 /// Runs one case to its end, and panics if it fails.
 pub fn play(store: impl Store, case: impl AsyncFnOnce(&Scene)) {
@@ -186,8 +189,14 @@ impl Waiting {
     }
 
     pub(crate) async fn assert_still_waits(&self) {
-        sleep(Duration::from_millis(150)).await;
+        sleep(MOMENT).await;
         assert!(!self.0.is_finished(), "a waiter got past a conflicting claim");
+    }
+
+    /// Tells a hold that lapsed from two holders at once.
+    pub(crate) async fn assert_waits_behind(&self, holder: &Guard) {
+        sleep(MOMENT).await;
+        assert_kept_out(holder.held(), self.0.is_finished());
     }
 
     pub(crate) async fn ends_within(mut self, limit: Duration) -> Result<Guard> {
@@ -225,6 +234,17 @@ pub(crate) async fn unlock(guard: Guard) {
 pub(crate) async fn assert_busy(lock: impl Lock) {
     let guard = soon(lock.try_lock()).await.expect("an answer");
     assert!(guard.is_none(), "a conflicting claim was granted: {guard:?}");
+}
+
+/// Tells a hold that lapsed from two holders at once.
+pub(crate) async fn assert_busy_behind(holder: &Held, lock: impl Lock) {
+    assert_kept_out(holder, soon(lock.try_lock()).await.expect("an answer").is_some());
+}
+
+/// A loss is final, so a holder that holds now also did when the other got in.
+fn assert_kept_out(holder: &Held, other_got_in: bool) {
+    assert!(holder.is_held(), "a live holder lost its lock");
+    assert!(!other_got_in, "two holders at once");
 }
 
 pub(crate) async fn assert_free(lock: impl Lock) {

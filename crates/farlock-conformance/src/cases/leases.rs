@@ -17,6 +17,8 @@ pub async fn hold_and_place_in_line_outlast_many_leases(s: &Scene) {
     eventually("the waiter is in line", PROMPT, in_line).await;
     let behind_it = s.line_up("y", c.mutex("y")).await;
     sleep(10 * s.short_lease()).await;
+    second.assert_waits_behind(&holder).await;
+    behind_it.assert_waits_behind(&other_holder).await;
 
     unlock(other_holder).await;
     behind_it.assert_still_waits().await;
@@ -26,7 +28,7 @@ pub async fn hold_and_place_in_line_outlast_many_leases(s: &Scene) {
     unlock(holder).await;
     let second = second.granted().await;
     assert_eq!(second.fence(), place);
-    third.assert_still_waits().await;
+    third.assert_waits_behind(&second).await;
     unlock(second).await;
     unlock(third.granted().await).await;
 }
@@ -70,7 +72,7 @@ pub async fn dead_reader_does_not_ride_on_a_live_ones_renewals(s: &Scene) {
     let writer = s.line_up("x", c.rwlock("x").write()).await;
     wire.freeze().await;
     sleep(3 * s.short_lease()).await;
-    writer.assert_still_waits().await;
+    writer.assert_waits_behind(&live).await;
     unlock(live).await;
     unlock(writer.granted_within(s.short_lease() * 2 / 3).await).await;
 }
@@ -105,19 +107,19 @@ pub async fn blocked_runtime_keeps_its_holds_and_sends_its_releases(s: &Scene) {
         runtime.expect("a runtime").block_on(async {
             let guard = take(scene.short_client().await.mutex("held")).await;
             drop(take(scene.client().await.mutex("dropped")).await);
-            let _ = blocking.send(());
+            let _ = blocking.send(guard.held().clone());
             std::thread::sleep(3 * scene.short_lease());
             unlock(guard).await;
         });
     });
     let other = s.client().await;
-    is_blocking.await.expect("a blocked runtime");
+    let held = is_blocking.await.expect("a blocked runtime");
     let (dropped, ()) = tokio::join!(
         other.mutex("dropped").try_lock_for(2 * s.short_lease()),
         sleep(2 * s.short_lease())
     );
     assert!(dropped.expect("an answer").is_some());
-    assert_busy(other.mutex("held")).await;
+    assert_busy_behind(&held, other.mutex("held")).await;
     blocked.await.expect("the hold to survive");
 }
 
@@ -167,7 +169,7 @@ pub async fn min_hold_that_has_passed_changes_nothing(s: &Scene) {
     let (a, b) = (s.short_client().await, s.client().await);
     let guard = take(a.mutex("x").min_hold(Duration::from_millis(100))).await;
     sleep(s.short_lease() * 3 / 2).await;
-    assert_busy(b.mutex("x")).await;
+    assert_busy_behind(guard.held(), b.mutex("x")).await;
     unlock(guard).await;
     assert_free(b.mutex("x")).await;
 }

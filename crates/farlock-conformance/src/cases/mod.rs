@@ -32,7 +32,8 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::gauge::Gauge;
 use crate::raw::{CLAIM, RELEASE};
 use crate::scene::{
-    PROMPT, Scene, Waiting, assert_busy, assert_fails, assert_free, eventually, soon, take, unlock,
+    PROMPT, Scene, Waiting, assert_busy, assert_busy_behind, assert_fails, assert_free, eventually,
+    soon, take, unlock,
 };
 use crate::wire::{Wire, claims, releases, renewals};
 

@@ -115,7 +115,7 @@ pub async fn downgraded_hold_keeps_a_writer_out_for_three_leases(s: &Scene) {
     let writer = s.line_up("x", b.rwlock("x").write()).await;
     guard.downgrade().await.expect("a downgrade");
     sleep(3 * s.short_lease()).await;
-    writer.assert_still_waits().await;
+    writer.assert_waits_behind(&guard).await;
     unlock(guard).await;
     unlock(writer.granted().await).await;
 }
