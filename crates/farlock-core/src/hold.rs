@@ -1,8 +1,8 @@
 //! The validity of one guard's hold on one lock, readable without the client's state.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use tokio::sync::Notify;
 
@@ -31,7 +31,7 @@ impl End {
 
 #[derive(Debug)]
 pub(crate) struct Hold {
-    fence: OnceLock<Fence>,
+    fence: AtomicI64,
     /// [`Moment::PAST`] before the grant and after the end, and then never extended.
     renewed_until: AtomicU64,
     capped_at: AtomicU64,
@@ -42,7 +42,7 @@ pub(crate) struct Hold {
 impl Hold {
     pub(crate) fn new() -> Self {
         Self {
-            fence: OnceLock::new(),
+            fence: 0.into(),
             renewed_until: Moment::PAST.0.into(),
             capped_at: Moment::NEVER.0.into(),
             end: OnceLock::new(),
@@ -51,12 +51,12 @@ impl Hold {
     }
 
     pub(crate) fn begin(&self, fence: Fence, deadline: Moment) {
-        self.fence.get_or_init(|| fence);
+        self.fence.store(fence.into(), Release);
         self.renewed_until.store(deadline.0, SeqCst);
     }
 
     pub(crate) fn fence(&self) -> Fence {
-        self.fence.get().copied().unwrap_or(0.into())
+        self.fence.load(Acquire).into()
     }
 
     pub(crate) fn cap(&self, at: Moment) {

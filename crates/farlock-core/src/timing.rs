@@ -19,6 +19,10 @@ impl Timing {
     /// How long one client's tasks pass a mutex among themselves before they rejoin the queue.
     pub(crate) const RELAY_RUN: Duration = Duration::from_millis(3);
 
+    /// How many times in a row a waiter without wake-ups looks on coming to the front of a moving
+    /// queue. The shortest pause that a timer gives is longer than many holds.
+    pub(crate) const EAGER_LOOKS: u8 = 12;
+
     /// The period of the keeper's rounds.
     pub(crate) fn tick(self) -> Duration {
         (self.lease / 20).min(self.timeout / 10).clamp(MILLISECOND, 100 * MILLISECOND)
@@ -73,11 +77,16 @@ impl Timing {
         (self.lease / 4).min(500 * MILLISECOND)
     }
 
-    /// The pace of a waiter that gets no wake-ups: quick near the front of a moving queue, slow
-    /// behind a long hold. Powers of two let the polls of many names share a batch.
-    pub(crate) fn poll(self, ahead: u32, still_for: Duration) -> Duration {
-        let millis = (still_for.as_millis() / 8).max((ahead / 2).into()).clamp(1, 1024);
-        (MILLISECOND * (1 << millis.ilog2())).min(self.slowest_poll())
+    /// When a waiter that gets no wake-ups looks next: by the time that it could be at the front,
+    /// and less often the longer its queue stands still. Powers of two let the polls of many names
+    /// share a batch.
+    pub(crate) fn next_poll(self, now: Moment, ahead: u32, still_for: Duration) -> Moment {
+        let millis = (still_for.as_millis() / 8).clamp(1, 1024);
+        let pace = (MILLISECOND * (1 << millis.ilog2())).min(self.slowest_poll());
+        // About the least that turns take in a store that is polled. A measured time would not do:
+        // waiters that oversleep lengthen it, and then all sleep longer.
+        let to_front = MILLISECOND * (ahead.saturating_sub(1).saturating_mul(3) / 4);
+        (now + to_front.min(self.slowest_poll() - pace)).next_beat(pace)
     }
 
     pub(crate) fn sweep(self) -> Duration {

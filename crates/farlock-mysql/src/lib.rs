@@ -52,7 +52,13 @@ impl Mysql {
 #[async_trait]
 impl Backend for Mysql {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { can_forget: true, claims_expire: true, ..Capabilities::default() }
+        Capabilities {
+            lanes: 3,
+            flushes: true,
+            can_forget: true,
+            claims_expire: true,
+            ..Capabilities::default()
+        }
     }
 
     async fn connect(&self, context: &Context) -> Result<Box<dyn Connection>> {

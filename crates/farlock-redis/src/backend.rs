@@ -3,22 +3,23 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use farlock_core::backend::{Backend, Capabilities, Connection, Context, Credentials, async_trait};
+use farlock_core::backend::{
+    Backend, Capabilities, Connection, Context, Credentials, Form, async_trait,
+};
 use farlock_core::{Result, StoreUrl};
 use redis::Client;
 
 use crate::cluster::Cluster;
 use crate::errors::misconfigured;
-use crate::location::{Form, logging_in};
+use crate::location::{Location, logging_in};
 use crate::net::{Dialer, Tls};
 use crate::primary::Primary;
 use crate::sentinel::Sentinels;
 use crate::site::{Authority, Plan, Site};
 
-const PLAIN: Form = Form { usage: "HOST[:PORT][/DATABASE]", port: 6379, named: false };
-const CLUSTER: Form = Form { usage: "HOST[:PORT][,HOST[:PORT]...]", port: 6379, named: false };
-const SENTINEL: Form =
-    Form { usage: "HOST[:PORT][,HOST[:PORT]...]/NAME[/DATABASE]", port: 26379, named: true };
+const PLAIN: Form = Form { usage: "HOST[:PORT][/DATABASE]", port: 6379 };
+const CLUSTER: Form = Form { usage: "HOST[:PORT][,HOST[:PORT]...]", port: 6379 };
+const SENTINEL: Form = Form { usage: "HOST[:PORT][,HOST[:PORT]...]/NAME[/DATABASE]", port: 26379 };
 
 /// Locks on Redis or Valkey: one server, a primary with replicas, Sentinel or Cluster.
 pub struct Redis {
@@ -49,18 +50,18 @@ impl Redis {
         let tls = Tls::from_url(&mut url, &format!("rediss{suffix}"))?;
         let (settings, authority) = match suffix {
             "+sentinel" => {
-                let location = SENTINEL.parse(&url)?;
+                let location = Location::of(&url, &SENTINEL)?;
                 let login = logging_in(url.take("sentinel_user"), url.take("sentinel_password"));
                 let dialer = Dialer::new(login, tls.clone());
                 let sentinels = Sentinels::new(dialer, location.name, location.servers);
                 (location.settings, Authority::Sentinels(sentinels.into()))
             }
             "+cluster" => {
-                let location = CLUSTER.parse(&url)?;
+                let location = Location::of(&url, &CLUSTER)?;
                 (location.settings, Authority::Seeds(location.servers))
             }
             _ => {
-                let location = PLAIN.parse(&url)?;
+                let location = Location::of(&url, &PLAIN)?;
                 let Ok([address]) = <[_; 1]>::try_from(location.servers) else {
                     let cause =
                         "several hosts need redis+cluster://, redis+sentinel:// or redlock://";
@@ -103,7 +104,7 @@ impl Redis {
 #[async_trait]
 impl Backend for Redis {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { can_forget: true, claims_expire: true, ..Capabilities::default() }
+        Capabilities { lanes: 4, can_forget: true, claims_expire: true, ..Capabilities::default() }
     }
 
     /// What the server says it is decides the layout, so that all routes lead to the same locks.

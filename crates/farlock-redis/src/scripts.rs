@@ -6,6 +6,7 @@ const FORMAT: (&str, &str) = ("format", include_str!("lua/format.lua"));
 const STORE: (&str, &str) = ("store", include_str!("lua/store.lua"));
 const QUEUE: (&str, &str) = ("queue", include_str!("lua/queue.lua"));
 const OPERATIONS: (&str, &str) = ("operations", include_str!("lua/operations.lua"));
+const SHORTCUTS: (&str, &str) = ("shortcuts", include_str!("lua/shortcuts.lua"));
 
 pub(crate) static SCRIPTS: LazyLock<Scripts> = LazyLock::new(|| Scripts::on(FORMAT));
 
@@ -27,8 +28,8 @@ impl Scripts {
         let apply = include_str!("lua/apply.lua");
         Self {
             hello: watched(&[format], include_str!("lua/hello.lua")),
-            bare_apply: Script::new(&[format, STORE, QUEUE, OPERATIONS], apply),
-            apply: watched(&[format, STORE, QUEUE, OPERATIONS], apply),
+            bare_apply: Script::new(&[format, SHORTCUTS, STORE, QUEUE, OPERATIONS], apply),
+            apply: watched(&[format, SHORTCUTS, STORE, QUEUE, OPERATIONS], apply),
             seal: watched(&[format, STORE, QUEUE], include_str!("lua/seal.lua")),
             errands: watched(&[format, STORE, QUEUE], include_str!("lua/errands.lua")),
             inspect: Script::new(&[format], include_str!("lua/inspect.lua")),
@@ -49,13 +50,15 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    /// Redis has no `require`, so each module becomes a function that runs when it is required.
+    /// Redis has no `require`, so each module becomes code that runs when it is required. The
+    /// format, which every other needs, runs only once.
     fn new(modules: &[(&str, &str)], main: &str) -> Self {
-        let mut source = "local function require(name)\n".to_owned();
+        let mut source = "local loaded\nlocal function require(name)\n".to_owned();
+        source += "if name == \"format\" and loaded then return loaded end\n";
         for (name, body) in modules {
             source += &format!("if name == {name:?} then\n{body}end\n");
         }
-        source += "end\n";
+        source += "end\nloaded = require(\"format\")\n";
         source += main;
         Self { hash: redis::Script::new(&source).get_hash().to_owned(), source }
     }

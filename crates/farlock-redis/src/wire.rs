@@ -154,6 +154,7 @@ pub(crate) fn outcomes(batch: &[Op], reply: &[u64]) -> Option<Vec<Outcome>> {
             10 => Outcome::Failed(rule::in_grace(Duration::from_micros(ticket))),
             // Only a Redlock vote gets this answer: it lost to the hold that has this ticket.
             11 => Outcome::Queued { ticket, ahead: 1 },
+            12 => Outcome::Withheld { ticket, left: Duration::from_micros(ahead) },
             _ => return None,
         };
     }

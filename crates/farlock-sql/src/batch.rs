@@ -3,7 +3,7 @@
 //! The first writes what each operation most likely needs, and reads the locks back. That settles
 //! uncontended claims, releases, renewals and polls. Later ones write what the rows call for.
 
-use farlock_core::backend::{Action, Op, Outcome};
+use farlock_core::backend::{Action, Name, Op, Outcome, Ticket};
 use farlock_core::{Error, ErrorKind, Result};
 
 use crate::decide::{Decision, Round, Task};
@@ -16,7 +16,7 @@ use crate::{Database, Table, Trip};
 
 /// How many rows a read of whole locks takes before it turns to the fronts of their lines.
 const ROWS_PER_LOCK: usize = 4;
-const SPARE_ROWS: usize = 32;
+const SPARE_ROWS: usize = 96;
 
 /// How much of a long line is read at first, and how much more each time that all of it is granted.
 const DEPTH: usize = 8;
@@ -33,6 +33,10 @@ struct Lock<'a, 'op> {
 }
 
 impl<'a> Lock<'a, '_> {
+    fn name(&self) -> &Name {
+        &self.tasks[0].op.name
+    }
+
     fn open_tasks(&self) -> impl Iterator<Item = &Task<'_>> {
         self.tasks.iter().filter(|task| task.outcome.is_none())
     }
@@ -99,7 +103,8 @@ impl<D: Database> Table<D> {
         {
             task.outcome = self.release_alone(std::mem::take(&mut writes)).await?;
         }
-        let (mut depth, mut began) = (None, i64::MAX);
+        let is_long = matches!(&locks[..], [lock] if self.long.as_ref() == Some(lock.name()));
+        let (mut depth, mut began) = (is_long.then_some(DEPTH), i64::MAX);
         for _ in 0..ROUNDS {
             locks.retain(Lock::is_open);
             if locks.is_empty() {
@@ -112,7 +117,7 @@ impl<D: Database> Table<D> {
             let keys: Vec<&Key> = locks.iter().filter(|l| reads_back(l)).map(|l| l.key).collect();
             let limit = keys.len() * ROWS_PER_LOCK + SPARE_ROWS;
             let after = (!keys.is_empty()).then(|| match depth {
-                None => self.reads.whole(&keys, limit),
+                None => self.reads.whole(&keys, last_checked(&locks), limit),
                 Some(depth) => self.reads.fronts(&keys, &open_claims(&locks), depth),
             });
             let statements = std::mem::take(&mut writes).statements(&self.writer, &self.header);
@@ -129,10 +134,15 @@ impl<D: Database> Table<D> {
                 match Queue::of(snapshot.of(lock.key), depth.unwrap_or(usize::MAX)) {
                     Ok(queue) if queue.is_too_shallow() => is_too_shallow = true,
                     Ok(queue) => queues.push((lock, queue)),
-                    Err(damage) => lock.fail(&damage.error(&lock.tasks[0].op.name)),
+                    Err(damage) => lock.fail(&damage.error(lock.name())),
                 }
             }
             self.count(&mut queues).await?;
+            if let [(lock, queue)] = &queues[..] {
+                let is_long =
+                    !queue.is_whole && lock.counted.is_none_or(|count| count > SPARE_ROWS);
+                self.long = is_long.then(|| lock.name().clone());
+            }
             let (lease, floor) = (self.writer.lease, self.header.floor);
             let round = Round { began, lease, floor, grace_left: self.grace_left() };
             for (Lock { key, tasks, counted }, queue) in queues {
@@ -159,7 +169,7 @@ impl<D: Database> Table<D> {
         let (mut writes, mut seats) = (Writes::default(), Vec::new());
         let lined_up = &self.notes.lock().lined_up;
         for lock in locks {
-            let is_crowded = self.crowded.as_ref() == Some(&lock.tasks[0].op.name);
+            let is_crowded = self.crowded.as_ref() == Some(lock.name());
             let mut may_sit = self.grace_left() == 0 && !is_crowded;
             for task in lock.tasks.iter_mut() {
                 let in_line = lined_up.contains(&task.op.serial);
@@ -198,6 +208,14 @@ impl<D: Database> Table<D> {
         }
         Ok(())
     }
+}
+
+/// The last ticket that matters, if there are only polls left, which do not look behind them.
+fn last_checked(locks: &[Lock<'_, '_>]) -> Option<Ticket> {
+    locks.iter().flat_map(Lock::open_tasks).try_fold(0, |last, task| match task.op.action {
+        Action::Check { ticket } => Some(ticket.max(last)),
+        _ => None,
+    })
 }
 
 fn open_claims<'a>(locks: &[Lock<'a, '_>]) -> Vec<(&'a Key, LockValue)> {

@@ -167,13 +167,15 @@ impl Decision<'_, '_> {
             Action::Downgrade { .. } if is_granted && claim.mode.is_exclusive() => {
                 self.writes.change(self.key, claim, Change::Downgrade);
             }
-            // In a grace, the claim ahead may only seem to have expired. A holder that hears
-            // "queued" stays a holder.
-            _ if is_granted && round.grace_left == 0 => return Some(Outcome::Granted { ticket }),
+            _ if round.grace_left > 0 => {
+                return Some(Outcome::Withheld { ticket, left: duration(round.grace_left) });
+            }
+            _ if is_granted => return Some(Outcome::Granted { ticket }),
             _ => {
-                let place = if index < self.queue.front { index } else { self.counted.max(index) };
-                // Holders that share the lock count as one, since they may all leave together.
-                let ahead = (place + 1).saturating_sub(self.queue.granted) as u32;
+                let ahead = match index < self.queue.front {
+                    true => self.queue.turns_before(index),
+                    false => (self.counted.max(index) + 1).saturating_sub(self.queue.granted),
+                } as u32;
                 return Some(Outcome::Queued { ticket, ahead });
             }
         }

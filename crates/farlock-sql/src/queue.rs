@@ -106,6 +106,16 @@ impl<'a> Queue<'a> {
         !self.is_whole && self.granted == self.front
     }
 
+    /// How many turns come before that of a claim of the front.
+    pub(crate) fn turns_before(&self, index: usize) -> usize {
+        let together =
+            |from: usize| rule::granted(self.claims[from..=index].iter().map(|c| c.mode));
+        let starts = std::iter::successors(Some(0), |&from| {
+            Some(from + together(from).max(1)).filter(|&next| next <= index)
+        });
+        starts.count() - 1
+    }
+
     /// The live claims, for people to read.
     pub(crate) fn describe(&self) -> Vec<ClaimInfo> {
         let live = || self.claims.iter().filter(|claim| claim.is_live());

@@ -1,5 +1,7 @@
 //! The queries. Each is one statement, and so one snapshot, and includes the header.
 
+use farlock_core::backend::Ticket;
+
 use crate::dialect::{joined, literal};
 use crate::record::{COLUMNS, FREE, LockValue, MAX_TICKET};
 use crate::{Dialect, Micros};
@@ -60,9 +62,14 @@ impl Reads {
         self.select("", &condition)
     }
 
-    /// All rows of these locks, in the order of their keys, up to `limit`.
-    pub(crate) fn whole(&self, keys: &[&Key], limit: usize) -> String {
-        let select = self.select("", &format!("lock_key IN ({})", with_header(keys)));
+    /// The rows of these locks but for those behind `last`, in the order of their keys, up to
+    /// `limit`.
+    pub(crate) fn whole(&self, keys: &[&Key], last: Option<Ticket>, limit: usize) -> String {
+        let mut condition = format!("lock_key IN ({})", with_header(keys));
+        if let Some(last) = last {
+            condition += &format!(" AND (slot=x'' OR ticket<={last} OR line_ticket<={last})");
+        }
+        let select = self.select("", &condition);
         format!("{select} ORDER BY lock_key,slot LIMIT {limit}")
     }
 

@@ -74,6 +74,8 @@ pub struct Table<D> {
     pub(crate) sweep_cursor: Option<Key>,
     /// The lock in whose line a claim was last seen. Its seat is not worth trying blindly.
     pub(crate) crowded: Option<Name>,
+    /// The lock whose line was last found too long to read whole.
+    pub(crate) long: Option<Name>,
 }
 
 impl<D: Database> Table<D> {
@@ -99,6 +101,7 @@ impl<D: Database> Table<D> {
             header: Header::default(),
             sweep_cursor: None,
             crowded: None,
+            long: None,
         };
         // The usual connection writes nothing, and so waits for no commit.
         let mut trip = Trip { after: Some(table.reads.rows(&[], &[])), ..Trip::default() };

@@ -68,7 +68,7 @@ impl Sqlite {
 impl Backend for Sqlite {
     fn capabilities(&self) -> Capabilities {
         // The file has one writer at a time.
-        Capabilities { lanes: 1, claims_expire: true, ..Capabilities::default() }
+        Capabilities { lanes: 1, flushes: true, claims_expire: true, ..Capabilities::default() }
     }
 
     async fn connect(&self, context: &Context) -> Result<Box<dyn Connection>> {

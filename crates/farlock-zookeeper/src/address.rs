@@ -3,19 +3,17 @@
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use farlock_core::backend::{Credentials, Login};
+use farlock_core::backend::{Credentials, Form, Location, Login};
 use farlock_core::{Result, StoreUrl};
 use futures_util::FutureExt;
-use percent_encoding::percent_decode_str;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use tokio::time::timeout;
-use url::Url;
 use zookeeper_client::{Connector, TlsOptions};
 
 use crate::errors::{misconfigured, unavailable};
 use crate::layout;
 
-const DEFAULT_PORT: u16 = 2181;
+const FORM: Form = Form { usage: "HOST[:PORT][,HOST[:PORT]...][/CHROOT]", port: 2181 };
 
 #[derive(Clone)]
 pub(crate) struct Address {
@@ -38,26 +36,15 @@ struct TlsFiles {
 impl Address {
     pub(crate) fn from_url(mut url: StoreUrl) -> Result<Self> {
         let tls = TlsFiles::take(&mut url)?;
-        let Some(rest) = url.address().strip_prefix("//") else {
-            return Err(misconfigured("the URL must look like zookeeper://host:2181/chroot"));
-        };
-        let (login, location) = rest.rsplit_once('@').unwrap_or(("", rest));
-        if login.contains('/') {
-            return Err(misconfigured(
-                "the URL has an '@' after a '/'; write '/' in a password as %2F, and '@' in a \
-                 chroot as %40",
-            ));
-        }
-        let (user, password) = match login.split_once(':') {
-            Some((user, password)) => (user, Some(decode(password, "password")?)),
-            None => (login, None),
-        };
-        let (hosts, chroot) = location.split_at(location.find('/').unwrap_or(location.len()));
-        let hosts: Vec<_> = (1..).zip(hosts.split(',')).map(host).collect::<Result<_>>()?;
+        let Location { servers, user, password, path } = FORM.parse(&url)?;
+        let hosts = servers.iter().map(|(host, port)| match host.contains(':') {
+            true => format!("[{host}]:{port}"),
+            false => format!("{host}:{port}"),
+        });
         let address = Self {
-            hosts: hosts.join(","),
-            chroot: layout::check_chroot(decode(chroot.trim_end_matches('/'), "chroot")?)?,
-            user: Some(decode(user, "user")?).filter(|user| !user.is_empty()),
+            hosts: hosts.collect::<Vec<_>>().join(","),
+            chroot: layout::check_chroot(path.iter().flat_map(|part| ["/", part]).collect())?,
+            user,
             password,
             credentials: None,
             tls,
@@ -109,26 +96,6 @@ async fn fetch(credentials: &Credentials, patience: Duration) -> Result<Login> {
             "the credentials callback gave no answer within {patience:.0?}"
         ))),
     }
-}
-
-/// The text is never quoted, since a URL that lacks its '@' has its password here.
-fn host((number, text): (usize, &str)) -> Result<String> {
-    let bad = |why: &dyn std::fmt::Display| {
-        misconfigured(format_args!(
-            "host {number} of the URL: {why}; write hosts as in zookeeper://h1:2181,h2:2181"
-        ))
-    };
-    let url = Url::parse(&format!("zookeeper://{}", text.trim())).map_err(|error| bad(&error))?;
-    match (url.host_str(), url.port().unwrap_or(DEFAULT_PORT)) {
-        (None, _) => Err(bad(&"it is empty")),
-        (_, 0) => Err(bad(&"invalid port number")),
-        (Some(host), port) => Ok(format!("{host}:{port}")),
-    }
-}
-
-fn decode(text: &str, what: &str) -> Result<String> {
-    let decoded = percent_decode_str(text).decode_utf8();
-    Ok(decoded.map_err(|_| misconfigured(format_args!("the URL's {what} is not UTF-8")))?.into())
 }
 
 impl TlsFiles {
@@ -189,11 +156,11 @@ mod tests {
     #[test]
     fn a_bad_url_names_its_fault_and_never_its_password() {
         for (url, cause) in [
-            ("zookeeper:h", "must look like"),
+            ("zookeeper:h", "'//' is missing"),
             ("zookeeper://", "host 1"),
             ("zookeeper://h1,,h2", "host 2"),
-            ("zookeeper://h:0", "port"),
-            ("zookeeper://app:secret", "port"),
+            ("zookeeper://h:0", "invalid host or port"),
+            ("zookeeper://app:secret", "invalid host or port"),
             ("zookeeper://app:secret/1@h", "%2F"),
             ("zookeeper://app:secret@h/a//b", "chroot"),
             ("zookeeper://h/a/..", "chroot"),

@@ -81,7 +81,7 @@ impl Backend for ZooKeeper {
     fn capabilities(&self) -> Capabilities {
         // A write proves the session alive, but does not restart its time-out: the leader hears
         // of a follower's clients every half tick. This covers that and the gap between packets.
-        Capabilities { lag_percent: 30, ..Capabilities::default() }
+        Capabilities { lanes: 3, flushes: true, lag_percent: 30, ..Capabilities::default() }
     }
 
     async fn connect(&self, context: &Context) -> Result<Box<dyn Connection>> {

@@ -5,6 +5,7 @@
 
 mod context;
 mod credentials;
+mod location;
 mod op;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use std::time::Duration;
 pub use async_trait::async_trait;
 pub use context::{Context, Hint};
 pub use credentials::{Credentials, Login};
+pub use location::{Form, Location};
 pub use op::{Action, Name, Op, Outcome, Serial, Ticket};
 
 use crate::timing::Timing;
@@ -32,7 +34,8 @@ pub trait Backend: Send + Sync + 'static {
     async fn connect(&self, context: &Context) -> Result<Box<dyn Connection>>;
 
     /// Passes the store's wake-ups to [`Context::hint`] until the route to it fails, and is then
-    /// called again. It runs on the keeper's runtime. Without it, waiters poll.
+    /// called again. It runs on the caller's runtime, or on the keeper's once that is gone. Without
+    /// it, waiters poll.
     async fn listen(&self, _context: &Context) -> Result<()> {
         std::future::pending().await
     }
@@ -140,6 +143,8 @@ pub struct Capabilities {
     pub lanes: usize,
     /// The most operations in one batch.
     pub batch: usize,
+    /// Whether a batch costs a flush to disk. If so, the client lets it fill for a little longer.
+    pub flushes: bool,
     /// Whether waiters have a place in line. Without it, the client refuses fair mutexes and
     /// semaphores.
     pub queues: bool,
@@ -158,6 +163,7 @@ impl Default for Capabilities {
         Self {
             lanes: 2,
             batch: 256,
+            flushes: false,
             queues: true,
             can_forget: false,
             lag_percent: 0,

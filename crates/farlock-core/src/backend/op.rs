@@ -33,7 +33,7 @@ pub struct Op {
 /// A claim is *live* until both its lease and its [keep](Action::Keep) have ended, by the store's
 /// clock. Both ends only move forward, except as [`Action::Release`] and revoking say. Actions
 /// that name a ticket answer [`Outcome::Gone`] unless the claim is live and has that ticket, and
-/// otherwise tell how it stands: granted, queued or revoked.
+/// otherwise tell how it stands: granted, queued, withheld or revoked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Joins the end of the queue under a fresh lease, if [`rule::admit`](crate::rule::admit)
@@ -81,9 +81,6 @@ pub enum Action {
 pub enum Outcome {
     /// The claim holds the lock. If that rests on another claim's expiry, a write has removed
     /// that claim, so that its renewal cannot race with this answer.
-    ///
-    /// In a restart grace the answer is [`Outcome::Queued`] and no grant is hinted, since the store
-    /// may have forgotten the renewal of a claim ahead. A holder that hears it stays a holder.
     Granted {
         /// The claim's ticket. A backend without queues may draw a new one at the grant.
         ticket: Ticket,
@@ -92,8 +89,17 @@ pub enum Outcome {
     Queued {
         /// The claim's ticket.
         ticket: Ticket,
-        /// Roughly how many claims are ahead. It only paces polling.
+        /// Roughly how many turns come before its own, where claims that hold together take one.
+        /// It only paces polling.
         ahead: u32,
+    },
+    /// The claim is in place, but the store is in its restart grace. It neither answers nor hints
+    /// a grant, since it may have forgotten the renewal of a claim ahead. A holder stays a holder.
+    Withheld {
+        /// The claim's ticket.
+        ticket: Ticket,
+        /// What is left of the grace.
+        left: Duration,
     },
     /// The claim would have had to wait, and is not in the store.
     Busy,
@@ -106,4 +112,16 @@ pub enum Outcome {
     /// This operation alone failed. The client tries it again if the kind is
     /// [`Unavailable`](crate::ErrorKind::Unavailable), as in a restart grace.
     Failed(Error),
+}
+
+impl Outcome {
+    /// The ticket of a claim that is granted, queued or withheld.
+    pub fn ticket(&self) -> Option<Ticket> {
+        match *self {
+            Self::Granted { ticket }
+            | Self::Queued { ticket, .. }
+            | Self::Withheld { ticket, .. } => Some(ticket),
+            _ => None,
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The keeper: renews, watches deadlines, listens and sweeps, whatever the application is doing.
+//! The keeper: renews, watches deadlines and sweeps, whatever the application is doing.
 
 use std::sync::Arc;
 
@@ -57,12 +57,15 @@ impl Home {
     }
 }
 
-pub(super) async fn keep(client: Arc<Client>) {
+pub(super) async fn keep(client: Arc<Client>, listener: impl Future<Output = ()> + Send + 'static) {
     let mut helpers = JoinSet::new();
-    for outbox in 0..client.lane_bells.len() {
-        helpers.spawn(lane::carry(client.clone(), Lane { outbox, carrier: Carrier::Keeper }));
+    let (renewals, for_take_overs) = (client.lane_bells.len() - 1, Arc::default());
+    for outbox in 0..=renewals {
+        let link = if outbox == renewals { Arc::default() } else { Arc::clone(&for_take_overs) };
+        helpers.spawn(lane::carry(client.clone(), Lane { outbox, carrier: Carrier::Keeper }, link));
     }
-    helpers.spawn(listen(client.clone()));
+    drop(for_take_overs);
+    helpers.spawn(listener);
     helpers.spawn(sweep(client.clone()));
     helpers.spawn(long_waits::report(client.clone()));
     let flushed = loop {
@@ -79,22 +82,6 @@ pub(super) async fn keep(client: Arc<Client>) {
     }
     let _ = timeout(client.timing().ordinary_attempt(), client.backend.close()).await;
     client.closed.send_replace(Some(flushed));
-}
-
-async fn listen(client: Arc<Client>) {
-    let mut backoff = client.timing().backoff();
-    loop {
-        let began = client.clock().now();
-        if let Err(error) = client.backend.listen(&client.context).await {
-            tracing::debug!(%error, "wake-ups stopped; waiters poll until they are back");
-        }
-        client.context.set_pushing(false);
-        let timing = client.timing();
-        if client.clock().now() > began + timing.slowest_poll() {
-            backoff = timing.backoff();
-        }
-        sleep(backoff.next().unwrap_or_default()).await;
-    }
 }
 
 /// The first sweep is at once, so that a store with only short-lived clients is swept too.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
 use super::Client;
 use super::link::Link;
 use crate::state::{Carrier, Departure, Lane};
@@ -16,40 +18,52 @@ struct Post {
 impl Drop for Post {
     fn drop(&mut self) {
         if self.lane.carrier == Carrier::Caller {
-            self.client.step(|state, _| state.take_over(self.lane.outbox));
+            self.client.step(|state, now| state.take_over(now, self.lane.outbox));
         }
     }
 }
 
-pub(super) fn carry(client: Arc<Client>, lane: Lane) -> impl Future<Output = ()> {
+/// Lanes that share a `link` take turns on it.
+pub(super) fn carry(
+    client: Arc<Client>,
+    lane: Lane,
+    link: Arc<Mutex<Link>>,
+) -> impl Future<Output = ()> {
     let post = Post { client, lane };
-    async move { post.serve().await }
+    async move { post.serve(&link).await }
 }
 
 impl Post {
-    async fn serve(&self) {
+    async fn serve(&self, link: &Mutex<Link>) {
         let (client, lane) = (&*self.client, self.lane);
-        let mut link = Link::default();
         if lane.outbox == client.lane_bells.len() - 1 {
             // By the first renewal, the application may have used up the server's connections.
-            link.warm_up(client, client.timing().renewal_attempt()).await;
+            link.lock().await.warm_up(client, client.timing().renewal_attempt()).await;
         }
         loop {
-            match client.step(|state, now| state.depart(now, lane)) {
+            let mut link = link.lock().await;
+            let pause = match client.step(|state, now| state.depart(now, lane)) {
                 Departure::Batch { flight, ops, time_limit } => {
                     let timer = telemetry::Timer::start();
                     let result = link.apply(client, time_limit, &ops).await;
                     telemetry::batch(timer, ops.len(), result.as_ref().err());
                     client.step(|state, now| state.land(now, lane, flight, &ops, result));
-                    if ops.len() > 1 {
-                        // The tasks just woken fill the next batch. Otherwise the first of them
-                        // would leave alone, and the rest wait out its round trip.
+                    // The tasks just woken fill the next batch. Otherwise the first of them would
+                    // leave alone, and the rest wait out its round trip.
+                    let tasks_a_yield = if client.capabilities.flushes { 16 } else { usize::MAX };
+                    for _ in 0..(ops.len() - 1).div_ceil(tasks_a_yield) {
                         tokio::task::yield_now().await;
                     }
+                    continue;
                 }
-                Departure::Idle => client.bell(lane).notified().await,
-                Departure::BackOff(pause) => tokio::time::sleep(pause).await,
+                Departure::Idle => None,
+                Departure::BackOff(pause) => Some(pause),
                 Departure::Closed => return,
+            };
+            drop(link);
+            match pause {
+                None => client.bell(lane).notified().await,
+                Some(pause) => tokio::time::sleep(pause).await,
             }
         }
     }

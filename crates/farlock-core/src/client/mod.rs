@@ -3,6 +3,7 @@
 mod keeper;
 mod lane;
 mod link;
+mod listener;
 mod long_waits;
 
 use std::sync::Arc;
@@ -62,10 +63,10 @@ impl Client {
             errands: Default::default(),
             closed: watch::Sender::new(None),
         });
-        home.run(keeper::keep(client.clone()));
+        home.run(keeper::keep(client.clone(), listener::start(client.clone(), caller.as_ref())));
         if let Some(caller) = caller {
             for outbox in 0..renewals {
-                caller.spawn(lane::carry(client.clone(), Lane { outbox, carrier }));
+                caller.spawn(lane::carry(client.clone(), Lane { outbox, carrier }, Arc::default()));
             }
         }
         Ok(client)

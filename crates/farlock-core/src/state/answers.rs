@@ -1,11 +1,13 @@
 //! Events from the store: the outcomes of operations, and hints.
 
 use super::State;
+use super::effects::BUSY;
 use super::entry::Key;
 use super::outbox::Job;
+use super::polls::NextLook;
 use crate::backend::{Action, Hint, Op, Outcome, Ticket};
 use crate::hold::End;
-use crate::{Error, ErrorKind, Fence, Moment};
+use crate::{Error, ErrorKind, Fence, Moment, Result, rule};
 
 pub(super) fn gone(op: &Op) -> Error {
     End::Gone.error(&op.name)
@@ -74,18 +76,14 @@ impl State {
         (claim.asked, claim.trouble) = ((claim.renewing || claim.checking).then_some(now), None);
         let renews = matches!(action, Action::Claim { .. } | Action::Renew { .. });
         let has_lapsed = claim.ticket.is_some() && now >= claim.renewed + self.timing.lease;
+        if let Some(ticket) = outcome.ticket().filter(|&ticket| ticket > Fence::MAX_TICKET) {
+            let cause = format_args!("the store gave ticket {ticket}, too large for a fence");
+            return self.refuse_waiters(now, key, &ErrorKind::Damaged.because(cause));
+        }
         match outcome {
             // The store may have expired it and granted later tickets, and then forgotten both.
-            Outcome::Granted { .. } | Outcome::Queued { .. }
-                if has_lapsed && claim.run.is_none() =>
-            {
+            _ if outcome.ticket().is_some() && has_lapsed && claim.run.is_none() => {
                 self.lose(now, key);
-            }
-            Outcome::Granted { ticket } | Outcome::Queued { ticket, .. }
-                if ticket > Fence::MAX_TICKET =>
-            {
-                let cause = format_args!("the store gave ticket {ticket}, too large for a fence");
-                return self.refuse_waiters(now, key, &ErrorKind::Damaged.because(cause));
             }
             Outcome::Granted { ticket } => {
                 self.confirm(now, key, renews.then_some(sent));
@@ -93,11 +91,15 @@ impl State {
             }
             Outcome::Queued { ticket, ahead } => {
                 self.confirm(now, key, renews.then_some(sent));
-                self.queue(now, key, ticket, ahead);
+                self.queue(now, key, ticket, ahead, &BUSY);
+            }
+            Outcome::Withheld { ticket, left } => {
+                self.confirm(now, key, renews.then_some(sent));
+                self.queue(now, key, ticket, 0, &Err(rule::in_grace(left)));
             }
             Outcome::Busy => {
                 claim.sent = attempts > 1;
-                self.report_busy(key);
+                self.turn_away(key, &BUSY);
                 self.lose(now, key);
             }
             Outcome::Revoked => self.entries[key].doom(End::Revoked),
@@ -134,7 +136,8 @@ impl State {
         claim.granted = true;
     }
 
-    fn queue(&mut self, now: Moment, key: Key, ticket: Ticket, ahead: u32) {
+    /// Waiters that will wait no longer are told the `reason`.
+    fn queue(&mut self, now: Moment, key: Key, ticket: Ticket, ahead: u32, reason: &Result<bool>) {
         let entry = &mut self.entries[key];
         // A grant is never taken back: this answer is older than it, or the store has gone back
         // to a state in which claims that have since been given up are still ahead.
@@ -143,10 +146,12 @@ impl State {
             return self.grant(key, ticket, false);
         }
         let ticket = *claim.ticket.get_or_insert(ticket);
-        if self.polls.stand(now, self.timing, &entry.name, (ticket, claim.serial), ahead) {
-            self.effects.wake_keeper();
+        match self.polls.stand(now, self.timing, &entry.name, (ticket, claim.serial), ahead) {
+            NextLook::Now => claim.look_again = true,
+            NextLook::Sooner => self.effects.wake_keeper(),
+            NextLook::AsPlanned => {}
         }
-        self.report_busy(key);
+        self.turn_away(key, reason);
     }
 
     /// The store does not have the claim. Holders have lost it; waiters make a new one.

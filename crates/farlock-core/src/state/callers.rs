@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::effects::BUSY;
 use super::entry::{Entry, Keep, Key, Waiter};
 use super::{Life, Party, Reply, State};
 use crate::backend::{Action, Name};
@@ -122,7 +123,7 @@ impl State {
         if self.entries[key].holders.is_empty() {
             self.look(now, key);
         } else {
-            self.report_busy(key);
+            self.turn_away(key, &BUSY);
             self.settle(now, key, None);
         }
     }
@@ -138,7 +139,7 @@ impl State {
         } else if let Some(waiter) =
             entry.waiter_index(place.id).and_then(|index| entry.waiters.remove(index))
         {
-            self.effects.reply(Some(waiter.reply), Ok(false));
+            self.effects.reply(Some(waiter.reply), BUSY);
         } else {
             return self.effects.reply(reply, Ok(true));
         }

@@ -11,8 +11,10 @@ use crate::backend::Name;
 use crate::hold::{End, Hold};
 use crate::{Result, telemetry};
 
-/// Where a caller hears how its request went. `Ok(false)` means busy.
+/// Where a caller hears how its request went.
 pub(crate) type Reply = oneshot::Sender<Result<bool>>;
+
+pub(super) const BUSY: Result<bool> = Ok(false);
 
 enum Effect {
     Reply(Reply, Result<bool>),
@@ -26,7 +28,9 @@ pub(crate) struct Effects(SmallVec<[Effect; 2]>);
 
 impl Effects {
     pub(super) fn reply(&mut self, reply: Option<Reply>, result: Result<bool>) {
-        self.0.extend(reply.map(|reply| Effect::Reply(reply, result)));
+        if let Some(reply) = reply {
+            self.0.push(Effect::Reply(reply, result));
+        }
     }
 
     pub(super) fn lost(&mut self, hold: Arc<Hold>, name: Name, end: End) {

@@ -74,7 +74,7 @@ pub(super) struct Claim {
     pub(super) trouble: Option<Error>,
     pub(super) renewing: bool,
     pub(super) checking: bool,
-    /// A hint came while an answer that may be older was on its way.
+    /// The answer that is on its way will not do, as when a hint came that may be newer.
     pub(super) look_again: bool,
     /// A grant that was pushed before the claim was answered.
     pub(super) pushed: Option<Ticket>,

@@ -44,10 +44,11 @@ impl State {
         if self.life == Life::Closed {
             return Departure::Closed;
         }
-        let outbox = &mut self.outboxes[lane.outbox];
-        if lane.carrier == Carrier::Caller {
-            outbox.carrier = Carrier::Caller;
+        if lane.carrier == Carrier::Caller && self.outboxes[lane.outbox].carrier != lane.carrier {
+            self.outboxes[lane.outbox].carrier = Carrier::Caller;
+            self.review_pushing(now);
         }
+        let outbox = &mut self.outboxes[lane.outbox];
         if outbox.carrier != lane.carrier || outbox.flight.is_some() || outbox.queue.is_empty() {
             return Departure::Idle;
         }
@@ -164,12 +165,13 @@ impl State {
     }
 
     /// Gives an outbox to the keeper, which sends again what was in flight.
-    pub(crate) fn take_over(&mut self, index: usize) {
+    pub(crate) fn take_over(&mut self, now: Moment, index: usize) {
         let outbox = &mut self.outboxes[index];
         outbox.carrier = Carrier::Keeper;
         if let Some(flight) = outbox.flight.take() {
             outbox.put_back(flight.jobs);
         }
         self.wake(index);
+        self.review_pushing(now);
     }
 }

@@ -1,18 +1,27 @@
 //! When waiting claims look at the store. Grants go in order, so of this client's waiters for
-//! one name only the first needs to look.
+//! one name only those at the front need to look.
 
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
-use super::State;
+use super::entry::Key;
+use super::{Carrier, State};
 use crate::backend::{Name, Serial, Ticket};
 use crate::timing::Timing;
 use crate::{Moment, rule};
 
+/// The most readers or permits that look along with a line's first waiter.
+const LOOKING_TOGETHER: usize = 16;
+
 #[derive(Default)]
 pub(super) struct Polls {
     lines: HashMap<Name, Line>,
+    /// Whether the store sends wake-ups, and whether the keeper is the one who listens to them.
+    store_pushes: bool,
+    keeper_listens: bool,
+    /// Whether wake-ups get through.
     pushing: bool,
     /// No line is due before this.
     next: Moment,
@@ -28,18 +37,29 @@ struct Line {
     ahead: u32,
     moved: Moment,
     due: Moment,
+    /// How many more looks follow each other without a pause.
+    eager_looks: u8,
+}
+
+/// When a waiter should look again.
+pub(super) enum NextLook {
+    Now,
+    /// The keeper must wake sooner than it planned.
+    Sooner,
+    AsPlanned,
 }
 
 impl Line {
     fn plan(&mut self, now: Moment, timing: Timing, pushing: bool) {
-        let pace =
-            if pushing { timing.slowest_poll() } else { timing.poll(self.ahead, now - self.moved) };
-        self.due = now.next_beat(pace);
+        self.due = match pushing {
+            true => now.next_beat(timing.slowest_poll()),
+            false => timing.next_poll(now, self.ahead, now - self.moved),
+        };
     }
 }
 
 impl Polls {
-    /// Records where a claim stands, and says whether the keeper must wake sooner than planned.
+    /// Records where a claim stands.
     pub(super) fn stand(
         &mut self,
         now: Moment,
@@ -47,19 +67,28 @@ impl Polls {
         name: &Name,
         waiter: (Ticket, Serial),
         ahead: u32,
-    ) -> bool {
+    ) -> NextLook {
         let line = self.lines.entry(name.clone()).or_default();
         line.waiters.insert(waiter);
         if line.waiters.first() != Some(&waiter) {
-            return false;
+            return NextLook::AsPlanned;
         }
         if (line.first, line.ahead) != (waiter.1, ahead) {
+            let has_come_to_the_front = ahead == 1 && line.ahead > 0;
+            line.eager_looks = if has_come_to_the_front { Timing::EAGER_LOOKS } else { 0 };
             (line.first, line.ahead, line.moved) = (waiter.1, ahead, now);
         }
         line.plan(now, timing, self.pushing);
         let sooner = line.due < self.next;
         self.next = self.next.min(line.due);
-        sooner && !self.pushing
+        if self.pushing {
+            return NextLook::AsPlanned;
+        }
+        if let Some(left) = line.eager_looks.checked_sub(1) {
+            line.eager_looks = left;
+            return NextLook::Now;
+        }
+        if sooner { NextLook::Sooner } else { NextLook::AsPlanned }
     }
 
     pub(super) fn leave(&mut self, name: &Name, ticket: Ticket, serial: Serial) {
@@ -69,12 +98,6 @@ impl Polls {
                 self.lines.remove(name);
             }
         }
-    }
-
-    /// The waiter that should look after this client's own release, unless the store will tell it.
-    pub(super) fn first_to_tell(&self, name: &Name) -> Option<Serial> {
-        let line = self.lines.get(name).filter(|_| !self.pushing)?;
-        line.waiters.first().map(|&(_, serial)| serial)
     }
 
     pub(super) fn note_shared_grant(&mut self, name: &Name) {
@@ -88,6 +111,21 @@ impl Polls {
 
 impl State {
     pub(crate) fn set_pushing(&mut self, now: Moment, pushing: bool) {
+        self.polls.store_pushes = pushing;
+        self.review_pushing(now);
+    }
+
+    pub(crate) fn listen_on_keeper(&mut self, now: Moment) {
+        self.polls.keeper_listens = true;
+        self.review_pushing(now);
+    }
+
+    /// A runtime that sends no batches hears no wake-ups either, and waiters may be on another.
+    pub(super) fn review_pushing(&mut self, now: Moment) {
+        let lanes = &self.outboxes[..self.renewals()];
+        let is_heard =
+            self.polls.keeper_listens || lanes.iter().all(|lane| lane.carrier == Carrier::Caller);
+        let pushing = self.polls.store_pushes && is_heard;
         if std::mem::replace(&mut self.polls.pushing, pushing) != pushing {
             self.polls.lines.values_mut().for_each(|line| line.due = now);
             self.polls.next = now;
@@ -100,34 +138,39 @@ impl State {
         let polls = &mut self.polls;
         let mut due = Vec::new();
         polls.next = Moment::NEVER;
-        for line in polls.lines.values_mut() {
+        for (name, line) in &mut polls.lines {
             if line.due <= now {
-                due.extend(line.waiters.first().map(|&(_, serial)| serial));
+                due.push(name.clone());
                 line.plan(now, self.timing, polls.pushing);
             }
             polls.next = polls.next.min(line.due);
         }
         due.sort_unstable();
-        self.look_at(now, due);
+        due.iter().for_each(|name| self.look_at_front(now, name, LOOKING_TOGETHER));
         self.polls.next
     }
 
     /// After a poll found a reader or permits granted, asks for those that may have come in too.
     pub(super) fn look_behind_grants(&mut self, now: Moment) {
         for name in std::mem::take(&mut self.polls.shared_grants) {
-            let Some(line) = self.polls.lines.get(&name) else { continue };
-            let serials = line.waiters.iter().map(|&(_, serial)| serial);
-            let keys = serials.clone().filter_map(|serial| self.by_serial.get(&serial));
-            let could_fit = rule::granted(keys.map(|&key| self.entries[key].mode));
-            self.look_at(now, serials.take(could_fit).collect::<Vec<_>>());
+            self.look_at_front(now, &name, usize::MAX);
         }
     }
 
-    pub(super) fn look_at(&mut self, now: Moment, serials: impl IntoIterator<Item = Serial>) {
-        for serial in serials {
-            if let Some(&key) = self.by_serial.get(&serial) {
-                self.look(now, key);
-            }
+    /// Asks for a line's first waiter, and for those that could come in with it, up to `most`.
+    pub(super) fn look_at_front(&mut self, now: Moment, name: &Name, most: usize) {
+        let Some(line) = self.polls.lines.get(name) else { return };
+        let keys =
+            line.waiters.iter().take(most).filter_map(|(_, serial)| self.by_serial.get(serial));
+        let could_fit = rule::granted(keys.clone().map(|&key| self.entries[key].mode));
+        let keys: SmallVec<[Key; 1]> = keys.take(could_fit).copied().collect();
+        keys.into_iter().for_each(|key| self.look(now, key));
+    }
+
+    /// After this client's own release, unless the store will tell its waiters.
+    pub(super) fn look_after_release(&mut self, now: Moment, name: &Name) {
+        if !self.polls.pushing {
+            self.look_at_front(now, name, LOOKING_TOGETHER);
         }
     }
 }

@@ -89,7 +89,7 @@ impl State {
             None => outbox.ready_at,
         };
         if outbox.carrier == Carrier::Caller && now >= expected_by + timing.tick() {
-            self.take_over(index);
+            self.take_over(now, index);
         }
         let outbox = &mut self.outboxes[index];
         if !outbox.parked.is_empty() {

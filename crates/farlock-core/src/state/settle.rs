@@ -1,11 +1,12 @@
 //! Brings an entry's claim in line with what its callers want.
 
+use super::effects::BUSY;
 use super::entry::{Claim, Holder, Keep, Key, Run, Waiter};
 use super::outbox::Job;
 use super::{Party, Reply, State};
 use crate::backend::{Action, Op};
 use crate::timing::Timing;
-use crate::{Error, Fence, Mode, Moment};
+use crate::{Error, Fence, Mode, Moment, Result};
 
 impl State {
     /// `reply` goes with the release or downgrade that this causes, or is answered at once.
@@ -64,7 +65,7 @@ impl State {
             entry.holders.push(Holder { id, mode, site, hold, end: None });
             self.effects.reply(Some(waiter.reply), Ok(true));
         }
-        self.report_busy(key);
+        self.turn_away(key, &BUSY);
     }
 
     fn claim_is_spent(&self, now: Moment, key: Key) -> bool {
@@ -116,16 +117,15 @@ impl State {
         }
         if claim.sent {
             let action = Action::Release { unkeep: claim.keep == Keep::Asked };
-            let op = Op { name, serial: claim.serial, action };
+            let op = Op { name: name.clone(), serial: claim.serial, action };
             if claim.ticket.is_none() && self.outboxes[outbox].outage.is_none() {
                 // The claim's answer may be held up, with its outbox behind it. This copy goes at
                 // once; the other follows the claim, in case this one overtakes it.
                 self.send(now, self.renewals(), Job::new(now, op.clone(), None));
             }
-            let next = self.polls.first_to_tell(&op.name);
             let live_until = self.timing.deadline(claim.renewed);
             self.send(now, outbox, Job { live_until, ..Job::new(now, op, reply) });
-            self.look_at(now, next);
+            self.look_after_release(now, &name);
         } else {
             self.effects.reply(reply, Ok(true));
         }
@@ -143,11 +143,11 @@ impl State {
         self.send(now, outbox, Job::new(now, op, reply));
     }
 
-    /// Tells the waiters that will wait no longer that the lock is taken.
-    pub(super) fn report_busy(&mut self, key: Key) {
+    /// Answers the waiters that will wait no longer.
+    pub(super) fn turn_away(&mut self, key: Key, reason: &Result<bool>) {
         let entry = &mut self.entries[key];
         if std::mem::take(&mut entry.impatient) {
-            self.callers -= entry.dismiss(&mut self.effects, &Ok(false), |waiter| !waiter.patient);
+            self.callers -= entry.dismiss(&mut self.effects, reason, |waiter| !waiter.patient);
         }
     }
 

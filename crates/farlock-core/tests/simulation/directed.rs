@@ -166,3 +166,17 @@ fn a_flood_of_failing_locks_spares_the_healthy_ones() {
         assert_eq!(healthy.expect("a free lock").unlock().await, Ok(()));
     });
 }
+
+#[test]
+fn a_timed_wait_that_ends_in_a_restart_grace_is_unavailable() {
+    each_seed(20, async || {
+        let world = world();
+        let guard = world.client().mutex("x").await.expect("a grant");
+        let waiter = tokio::spawn(world.client().mutex("x").try_lock_for(LEASE / 2));
+        sleep(AT_ONCE).await;
+        world.at_store(|store| store.begin_grace(LEASE));
+        assert_eq!(guard.unlock().await, Ok(()));
+        let error = waiter.await.expect("no panic").expect_err("an error");
+        assert_eq!(error.kind(), ErrorKind::Unavailable);
+    });
+}

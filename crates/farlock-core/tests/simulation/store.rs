@@ -56,10 +56,10 @@ impl Store {
         }
         let (claimant, op, lease) = (claimant.clone(), op.clone(), self.lease);
         let outcome = self.change(move |table, now| table.apply(now, &claimant, lease, &op));
-        if let Outcome::Granted { ticket } | Outcome::Queued { ticket, .. } = outcome {
+        if let Some(ticket) = outcome.ticket() {
             self.last_ticket = self.last_ticket.max(ticket);
             if !self.grace_left().is_zero() {
-                return Outcome::Queued { ticket, ahead: 0 };
+                return Outcome::Withheld { ticket, left: self.grace_left() };
             }
         }
         outcome
@@ -96,6 +96,10 @@ impl Store {
         self.table.take_hints();
         let floor = self.last_ticket;
         self.change(move |table, now| use_up_tickets(table, now, floor));
+        self.begin_grace(grace);
+    }
+
+    pub(crate) fn begin_grace(&mut self, grace: Duration) {
         self.grace_ends = self.now() + grace;
     }
 }

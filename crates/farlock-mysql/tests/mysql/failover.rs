@@ -58,10 +58,14 @@ pub(crate) async fn former_primary_gets_the_grace_when_it_returns(flavor: Flavor
     let backend = Mysql::from_url(url.parse().unwrap()).unwrap();
     let mut asleep = raw_through(&backend).await;
     assert_eq!(asleep.ping().await, Ok(Duration::ZERO));
+    let ticket = asleep.apply(&[claim("held", 2)]).await.unwrap()[0].ticket().unwrap();
 
     // It has caught up with the other primary.
     set_header("lock_value = 'other'");
     assert!(!raw_through(&backend).await.ping().await.unwrap().is_zero());
+    let check = Op { action: Action::Check { ticket }, ..claim("held", 2) };
+    let outcomes = raw_through(&backend).await.apply(&[check]).await.unwrap();
+    assert!(matches!(outcomes[..], [Outcome::Withheld { .. }]), "{outcomes:?}");
     let outcome = asleep.apply(&[claim("x", 1)]).await;
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Unavailable);
 

@@ -98,11 +98,9 @@ pub(crate) async fn client_frozen_after_an_error_holds_no_rows(flavor: Flavor) {
     let mut frozen =
         raw(&url.replace(&server.address().to_string(), &proxy.address().to_string())).await;
     let outcomes = frozen.apply(&[claim("a", 1), claim("b", 2), claim("b", 3)]).await.unwrap();
-    let renew = |(op, outcome): (Op, &Outcome)| match *outcome {
-        Outcome::Granted { ticket } | Outcome::Queued { ticket, .. } => {
-            Op { action: Action::Renew { ticket }, ..op }
-        }
-        _ => panic!("{outcome:?}"),
+    let renew = |(op, outcome): (Op, &Outcome)| Op {
+        action: Action::Renew { ticket: outcome.ticket().expect("a claim in place") },
+        ..op
     };
     // A seat and a place in line take two statements. The second fails, unheard.
     let batch = [(claim("a", 1), &outcomes[0]), (claim("b", 3), &outcomes[2])].map(renew);

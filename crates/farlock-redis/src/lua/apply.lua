@@ -13,8 +13,11 @@ local KEY, ARGV, call, sub = KEYS[1], ARGV, redis.call, string.sub
 local lease, grace, max_claims, releases, first_claim = struct.unpack(">ddI4I4I4", ARGV[1])
 local count = #ARGV[3]
 local NAMES, DETAILS = 3, 3 + count
+-- See operations.lua.
+local WAIT, QUEUED = "\4", 2
 
-local found = call("HMGET", KEY, format.META, unpack(ARGV, NAMES + 1, NAMES + releases))
+local only_claims = first_claim == 1
+local found = call("HMGET", KEY, format.META, unpack(ARGV, NAMES + 1, NAMES + (only_claims and count or releases)))
 local stored_ticket, grace_began = format.unpack_meta(found[1])
 local slow, slow_count = {}, 0
 
@@ -31,11 +34,9 @@ for index = 1, releases do
 end
 if freed_count > 0 then
   call("HDEL", KEY, unpack(freed))
-elseif first_claim > 1 then
-  format.allow_upkeep()
-end
-if freed_count == count then
-  return { 0 }
+  if freed_count == count then
+    return { 0 }
+  end
 end
 
 for index = releases + 1, first_claim - 1 do
@@ -46,15 +47,28 @@ end
 local now = format.now()
 local grace_left = grace > 0 and grace_began + grace - now or 0
 local reply = { 0 }
+-- A batch of one that the short paths miss is most likely a step of a busy mutex.
+local may_cut_short = count == 1 and grace_left <= 0
+
+if may_cut_short and releases == 1 then
+  if require("shortcuts").hand_over(ARGV[NAMES + 1], found[2], sub(ARGV[DETAILS + 1], 2), now) then
+    return reply
+  end
+end
+if freed_count == 0 and not only_claims then
+  format.allow_upkeep()
+end
 
 if first_claim <= count then
-  found = call("HMGET", KEY, unpack(ARGV, NAMES + first_claim, NAMES + count))
+  if not only_claims then
+    found = call("HMGET", KEY, format.META, unpack(ARGV, NAMES + first_claim, NAMES + count))
+  end
   local ticket = math.max(stored_ticket + 1, now)
   local rest = struct.pack(">ddd", ticket, now, now + lease) .. ARGV[2]
   local sets, length, taken = { format.META, format.pack_meta(ticket, grace_began) }, 2, {}
   for index = first_claim, count do
     local name = ARGV[NAMES + index]
-    if found[index - first_claim + 1] or taken[name] or grace_left > 0 then
+    if found[index - first_claim + 2] or taken[name] or grace_left > 0 then
       slow_count = slow_count + 1
       slow[slow_count] = index
     else
@@ -65,6 +79,12 @@ if first_claim <= count then
   if length > 2 then
     call("HSET", KEY, unpack(sets))
     reply[1], stored_ticket = ticket, ticket
+  elseif may_cut_short and ARGV[3] == WAIT then
+    local lone = ARGV[DETAILS + 1] .. rest
+    local ahead = require("shortcuts").join(ARGV[NAMES + 1], found[2], lone, sets[2], max_claims)
+    if ahead then
+      return { 0, 1, QUEUED, ticket, ahead }
+    end
   end
 end
 if slow_count == 0 then

@@ -14,7 +14,7 @@ local store = queue.store
 -- These numbers are also in wire.rs.
 local RELEASE, UNKEEP, TRY, WAIT, RENEW, DOWNGRADE, KEEP = 1, 2, 3, 4, 6, 7, 8
 local GRANTED, QUEUED, BUSY, REVOKED, RELEASED, GONE, MIXED, FULL, DAMAGED, GRACE = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
-local SEALED = 11
+local SEALED, WITHHELD = 11, 12
 
 local operations = { queue = queue, DAMAGED = DAMAGED }
 
@@ -115,7 +115,7 @@ function operations.apply(q, batch, action, detail)
     if action == TRY then
       return GRACE, batch.grace_left
     end
-    return QUEUED, claim.ticket, q.count - 1
+    return WITHHELD, claim.ticket, batch.grace_left
   end
   return standing(q, claim)
 end

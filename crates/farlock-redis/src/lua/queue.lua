@@ -1,10 +1,11 @@
 -- The grant rule on one queue: the twin of farlock-core's `rule` and `memory::Table`.
 -- Nothing here writes, so a lock that turns out to be damaged is left as it was.
 
+local format = require("format")
 local store = require("store")
 
 local NONE = store.NONE
-local READ, PERMITS = 3, 4
+local READ, PERMITS = format.READ, format.PERMITS
 
 local queue = { store = store, READ = READ, PERMITS = PERMITS }
 
@@ -110,7 +111,7 @@ end
 function queue.hint(q, claim, ticket)
   local client = claim.id:sub(1, 16)
   local messages = q.hints[client] or {}
-  messages[#messages + 1] = claim.id:sub(17) .. struct.pack(">d", ticket)
+  messages[#messages + 1] = format.hint(claim.id, ticket)
   q.hints[client] = messages
 end
 

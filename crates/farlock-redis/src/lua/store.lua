@@ -1,11 +1,4 @@
 -- Reads and writes one lock's queue.
---
--- A lock with one plain holder is one field:
---   name          "L" id mode ticket arrived lease_end claimant
--- Any other is a doubly linked list, so that no step costs more in a longer queue:
---   name          "Q" head tail frontier count holders kind used limit mixed first_end
---   \254 id name  "C" previous next mode ticket arrived lease_end keep_end granted revoked claimant
--- An id is a client's uuid and a serial. A mode is a kind, a permit count and a limit.
 
 ---@class Claim
 ---@field id string
@@ -43,10 +36,7 @@
 local format = require("format")
 
 local KEY = KEYS[1]
-local NONE = string.rep("\0", 24)
-local LONE = ">c24BI4I4ddd"
-local HEADER = ">c24c24c24I4I4BI4I4Bd"
-local LINKED = ">c24c24BI4I4ddddBB"
+local NONE, LONE, HEADER, LINKED = format.NONE, format.LONE, format.HEADER, format.LINKED
 -- Lua unpacks at most 8,000 values.
 local ARGUMENTS_PER_CALL = 2000
 
@@ -195,8 +185,7 @@ function store.save(queues, sets, quietly)
   for _, q in pairs(queues) do
     if q and not quietly then
       for client, messages in pairs(q.hints) do
-        -- A user without channel rights must not fail here, after the writes.
-        redis.pcall("PUBLISH", "farlock:wake:" .. client, table.concat(messages))
+        format.wake(client, table.concat(messages))
       end
     end
   end

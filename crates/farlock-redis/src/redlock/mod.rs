@@ -10,18 +10,19 @@ use std::sync::{Arc, OnceLock};
 
 use ballots::Ballots;
 use connection::Panel;
-use farlock_core::backend::{Backend, Capabilities, Connection, Context, Credentials, async_trait};
+use farlock_core::backend::{
+    Backend, Capabilities, Connection, Context, Credentials, Form, async_trait,
+};
 use farlock_core::{Error, Result, StoreUrl};
 use parking_lot::Mutex;
 use redis::Client;
 
 use crate::errors::misconfigured;
-use crate::location::Form;
+use crate::location::Location;
 use crate::net::{Address, Dialer, Tls};
 use crate::site::{Authority, Plan, Server, Site};
 
-const FORM: Form =
-    Form { usage: "HOST[:PORT],HOST[:PORT],HOST[:PORT][/DATABASE]", port: 6379, named: false };
+const FORM: Form = Form { usage: "HOST[:PORT],HOST[:PORT],HOST[:PORT][/DATABASE]", port: 6379 };
 
 /// Locks held by a majority of independent Redis servers. Waiters have no place in line, so fair
 /// mutexes and semaphores are refused.
@@ -51,7 +52,7 @@ impl Redlock {
             return Err(misconfigured("a Redlock URL starts with redlock:// or redlocks://"));
         }
         let tls = Tls::from_url(&mut url, "redlocks")?;
-        let location = FORM.parse(&url)?;
+        let location = Location::of(&url, &FORM)?;
         let allow_eviction = url.take_parsed("allow_eviction")?.unwrap_or(false);
         url.finish()?;
         let dialer = Dialer::new(location.settings, tls);

@@ -60,7 +60,7 @@ impl<'a> Tally<'a> {
                     (tally.no, tally.held) = (tally.no + 1, tally.held + 1);
                     tally.holder = tally.holder.max(ticket);
                 }
-                Some(Outcome::Busy | Outcome::Gone) => tally.no += 1,
+                Some(Outcome::Busy | Outcome::Gone | Outcome::Withheld { .. }) => tally.no += 1,
                 Some(Outcome::Revoked) => tally.revoked = true,
                 Some(Outcome::Failed(error)) => tally.errors.push(error),
             }

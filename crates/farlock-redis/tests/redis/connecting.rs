@@ -6,7 +6,7 @@ use farlock_core::backend::{Credentials, Login};
 use farlock_core::{ErrorKind, Lock, Locks, Options};
 use farlock_redis::Redis;
 use farlock_testkit::redis::RedisServer;
-use farlock_testkit::{Port, Proxy};
+use farlock_testkit::{Port, Proxy, wait_until};
 use tokio::time::{sleep, timeout};
 
 use crate::{assert_refused, connect};
@@ -176,4 +176,25 @@ async fn server_before_redis_7_is_refused_by_name() {
     let proxy = rewording(server, &version.leak()[..16], "redis_version:6.");
     let url = format!("redis://{}", proxy.address());
     assert_refused(&url, ErrorKind::Unsupported, "is version 6.").await;
+}
+
+#[test]
+fn wake_ups_move_to_the_keeper_when_the_runtime_that_connected_is_gone() {
+    let server = RedisServer::start();
+    let url = format!("{}?restart_grace=0", server.url());
+    let subscribers = || {
+        let clients: String = server.query(&["CLIENT", "LIST", "TYPE", "pubsub"]);
+        Vec::from_iter(clients.lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned())))
+    };
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let locks = runtime.block_on(connect(&url)).unwrap();
+    wait_until("the client listens", || subscribers().len() == 1);
+    let first = subscribers();
+    drop(runtime);
+    wait_until("the keeper listens instead", || {
+        let now = subscribers();
+        now.len() == 1 && now != first
+    });
+    drop(locks);
+    wait_until("nobody listens", || subscribers().is_empty());
 }

@@ -104,3 +104,17 @@ async fn flushed_scripts_are_loaded_again() {
     guard.unlock().await.unwrap();
     assert_eq!(locks.list("").await, Ok(Vec::new()));
 }
+
+#[tokio::test]
+async fn timed_wait_that_ends_in_the_grace_is_unavailable_and_not_busy() {
+    let mut server = RedisServer::with(&["--appendonly", "yes", "--appendfsync", "always"]);
+    let url = format!("{}?lease=6s&restart_grace=6s", server.url());
+    let (a, b) = (connect(&url).await.unwrap(), connect(&url).await.unwrap());
+    let guard = a.mutex("x").await.unwrap();
+    let waiting = tokio::spawn(b.mutex("x").try_lock_for(Duration::from_secs(3)));
+    crate::until_awaited(&b, "x").await;
+    server.restart();
+    guard.unlock().await.unwrap();
+    let error = waiting.await.unwrap().unwrap_err();
+    assert!(error.kind() == ErrorKind::Unavailable && error.cause().contains("restart_grace"));
+}

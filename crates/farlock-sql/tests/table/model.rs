@@ -16,13 +16,6 @@ fn shape(outcome: &Outcome) -> Outcome {
     }
 }
 
-fn ticket(outcome: &Outcome) -> Option<Ticket> {
-    match *outcome {
-        Outcome::Granted { ticket } | Outcome::Queued { ticket, .. } => Some(ticket),
-        _ => None,
-    }
-}
-
 pub(crate) async fn random_batches_match_the_memory_table(store: Store) {
     let seed = fastrand::u64(..);
     let mut random = fastrand::Rng::with_seed(seed);
@@ -73,7 +66,7 @@ pub(crate) async fn random_batches_match_the_memory_table(store: Store) {
             let expected = model.apply(now, &client.claimant, LEASE, models);
             assert_eq!(shape(&outcome), shape(&expected), "seed {seed}, round {round}, {op:?}");
             if let (Action::Claim { .. }, Some(ours), Some(models)) =
-                (op.action, ticket(&outcome), ticket(&expected))
+                (op.action, outcome.ticket(), expected.ticket())
             {
                 assert!(last_tickets.insert(op.name.clone(), ours) < Some(ours), "seed {seed}");
                 claims.insert(op.serial, (op.name.to_string(), [ours, models]));

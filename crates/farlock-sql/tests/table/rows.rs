@@ -21,12 +21,7 @@ pub(crate) async fn copies_of_a_claim_that_race_make_one(store: Store) {
         assert_eq!(queue.claims.len(), 1);
         let ticket = copies[0].hold("x", serial).await;
         for outcome in outcomes {
-            let (Outcome::Granted { ticket: seen } | Outcome::Queued { ticket: seen, .. }) =
-                outcome
-            else {
-                panic!("{outcome:?}")
-            };
-            assert_eq!(seen, ticket);
+            assert_eq!(outcome.ticket(), Some(ticket), "{outcome:?}");
         }
         assert_eq!(copies[1].send("x", serial, RELEASE).await, Outcome::Released);
     }
