@@ -17,9 +17,10 @@ use crate::primary::Primary;
 use crate::sentinel::Sentinels;
 use crate::site::{Authority, Plan, Site};
 
-const PLAIN: Form = Form { usage: "HOST[:PORT][/DATABASE]", port: 6379 };
-const CLUSTER: Form = Form { usage: "HOST[:PORT][,HOST[:PORT]...]", port: 6379 };
-const SENTINEL: Form = Form { usage: "HOST[:PORT][,HOST[:PORT]...]/NAME[/DATABASE]", port: 26379 };
+const PLAIN: Form = Form { usage: "[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]", port: 6379 };
+const CLUSTER: Form = Form { usage: "[[USER]:PASSWORD@]HOST[:PORT][,HOST[:PORT]...]", port: 6379 };
+const SENTINEL: Form =
+    Form { usage: "[[USER]:PASSWORD@]HOST[:PORT][,HOST[:PORT]...]/NAME[/DATABASE]", port: 26379 };
 
 /// Locks on Redis or Valkey: one server, a primary with replicas, Sentinel or Cluster.
 pub struct Redis {

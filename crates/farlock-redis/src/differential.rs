@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use farlock_core::backend::{Action, Connection, Context, Op, Outcome, Selection, Serial, Ticket};
+use farlock_core::backend::{
+    Action, Connection, Context, Hint, Op, Outcome, Selection, Serial, Ticket,
+};
 use farlock_core::memory::Table;
 use farlock_core::{Claimant, Fence, Mode, Moment, Options, Queue};
 use farlock_testkit::redis::RedisServer;
@@ -16,6 +18,7 @@ use uuid::Uuid;
 use crate::primary::Primary;
 use crate::scripts::Scripts;
 use crate::site::{Plan, Site};
+use crate::wire;
 
 const NAMES: [&str; 3] = ["lock", "semaphore", "either"];
 const LEASES: [u64; 3] = [1_000, 1_000, 3_000];
@@ -81,7 +84,7 @@ struct Twins {
 
 impl Twins {
     async fn new() -> Self {
-        static SCRIPTS: LazyLock<Scripts> = LazyLock::new(Scripts::with_settable_clock);
+        static SCRIPTS: LazyLock<Scripts> = LazyLock::new(Scripts::for_replay);
         let plan = Plan::like(&redis::Client::open(RedisServer::shared().url()).unwrap());
         let mut site = Site::new(plan);
         site.scripts = &SCRIPTS;
@@ -137,6 +140,7 @@ impl Twins {
             (with_ticket(op.clone(), ours), with_ticket(op, theirs))
         };
         let (ours, theirs): (Vec<Op>, Vec<Op>) = ops.into_iter().map(both).unzip();
+        self.table.take_hints();
         for (op, actual) in ours.iter().zip(connection.apply(&theirs).await.unwrap()) {
             let expected = self.table.apply(now, claimant, lease, op);
             self.outcomes_seen.insert(format!("{expected:?}").chars().take(4).collect());
@@ -159,6 +163,19 @@ impl Twins {
                     if matches!(op.action, Action::Release { .. }) => {}
                 _ => assert_eq!(actual, expected, "{op:?}"),
             }
+        }
+        self.compare_wake_ups();
+    }
+
+    /// Redis may have sent one earlier, having noticed an expiry sooner.
+    fn compare_wake_ups(&mut self) {
+        for (_, hint) in self.table.take_hints() {
+            let Hint::Granted { serial, ticket } = hint else { continue };
+            let &(_, ticket) = self.tickets.values().find(|known| known.0 == ticket).unwrap();
+            let sent: Vec<u8> =
+                RedisServer::shared().query(&["GET", &format!("{}:hints", self.key)]);
+            let expected = Hint::Granted { serial, ticket };
+            assert!(wire::hints(&sent).any(|hint| hint == expected), "no {expected:?}");
         }
     }
 
@@ -232,4 +249,18 @@ fn lua_answers_as_the_rust_rule_does() {
     result.unwrap_or_else(|failure| panic!("{failure}"));
     let every_outcome = ["Busy", "Fail", "Gone", "Gran", "Queu", "Rele", "Revo"];
     assert_eq!(Vec::from_iter(seen.take()), every_outcome);
+}
+
+#[tokio::test]
+async fn a_release_passes_over_a_dead_waiter_and_wakes_the_next() {
+    let claim = Action::Claim { mode: Mode::Exclusive, wait: true };
+    let alone = |client, serial, action| Step::Batch { client, ops: vec![(0, serial, action)] };
+    let steps = vec![
+        alone(2, 1, claim),
+        alone(0, 1, claim),
+        alone(2, 2, claim),
+        Step::Pass { millis: LEASES[0] },
+        alone(2, 1, Action::Release { unkeep: false }),
+    ];
+    Twins::new().await.play(steps).await;
 }

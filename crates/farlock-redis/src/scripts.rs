@@ -36,11 +36,14 @@ impl Scripts {
         }
     }
 
-    /// The same scripts, reading the time from the key `<hash>:clock`.
+    /// The same scripts, which read the time from the key `<hash>:clock`, and add their wake-ups to
+    /// the key `<hash>:hints`.
     #[cfg(test)]
-    pub(crate) fn with_settable_clock() -> Self {
+    pub(crate) fn for_replay() -> Self {
         let clock = r#"{ 0, redis.call("GET", KEYS[1] .. ":clock") }"#;
-        Self::on((FORMAT.0, &FORMAT.1.replace(r#"redis.call("TIME")"#, clock)))
+        let format = FORMAT.1.replace(r#"redis.call("TIME")"#, clock);
+        let publish = r#""PUBLISH", "farlock:wake:" .. client"#;
+        Self::on((FORMAT.0, &format.replace(publish, r#""APPEND", KEYS[1] .. ":hints""#)))
     }
 }
 

@@ -10,6 +10,7 @@ use crate::decide::{Decision, Round, Task};
 use crate::queue::{Claim, Queue};
 use crate::reads::Key;
 use crate::record::LockValue;
+use crate::sighting::Sighting;
 use crate::table::Snapshot;
 use crate::writes::Writes;
 use crate::{Database, Table, Trip};
@@ -103,8 +104,13 @@ impl<D: Database> Table<D> {
         {
             task.outcome = self.release_alone(std::mem::take(&mut writes)).await?;
         }
-        let is_long = matches!(&locks[..], [lock] if self.long.as_ref() == Some(lock.name()));
-        let (mut depth, mut began) = (is_long.then_some(DEPTH), i64::MAX);
+        let sighting = self
+            .sighting
+            .as_ref()
+            .filter(|seen| matches!(&locks[..], [lock] if *lock.name() == seen.name));
+        let is_short = sighting.is_some_and(|sighting| sighting.is_short_at(self.header.now));
+        let mut depth = sighting.filter(|sighting| sighting.is_long).map(|_| DEPTH);
+        let mut began = i64::MAX;
         for _ in 0..ROUNDS {
             locks.retain(Lock::is_open);
             if locks.is_empty() {
@@ -116,8 +122,9 @@ impl<D: Database> Table<D> {
             let reads_back = |lock: &Lock| !(skips_releases && lock.tasks.iter().all(is_release));
             let keys: Vec<&Key> = locks.iter().filter(|l| reads_back(l)).map(|l| l.key).collect();
             let limit = keys.len() * ROWS_PER_LOCK + SPARE_ROWS;
+            let last = last_checked(&locks).filter(|_| is_short);
             let after = (!keys.is_empty()).then(|| match depth {
-                None => self.reads.whole(&keys, last_checked(&locks), limit),
+                None => self.reads.whole(&keys, last, limit),
                 Some(depth) => self.reads.fronts(&keys, &open_claims(&locks), depth),
             });
             let statements = std::mem::take(&mut writes).statements(&self.writer, &self.header);
@@ -138,10 +145,12 @@ impl<D: Database> Table<D> {
                 }
             }
             self.count(&mut queues).await?;
-            if let [(lock, queue)] = &queues[..] {
-                let is_long =
-                    !queue.is_whole && lock.counted.is_none_or(|count| count > SPARE_ROWS);
-                self.long = is_long.then(|| lock.name().clone());
+            if let ([(lock, queue)], None) = (&queues[..], last) {
+                // A new claim's count is that of the whole line.
+                let length = lock.counted.filter(|_| lock.tasks.iter().any(is_claim));
+                let is_long = !queue.is_whole && length.is_none_or(|length| length > SPARE_ROWS);
+                self.sighting =
+                    Some(Sighting { name: lock.name().clone(), is_long, at: self.header.now });
             }
             let (lease, floor) = (self.writer.lease, self.header.floor);
             let round = Round { began, lease, floor, grace_left: self.grace_left() };

@@ -15,6 +15,7 @@ mod notes;
 mod queue;
 mod reads;
 mod record;
+mod sighting;
 mod sweep;
 mod table;
 mod writes;

@@ -12,6 +12,7 @@ use crate::dialect::literal;
 use crate::queue::Queue;
 use crate::reads::{Key, Reads};
 use crate::record::{FORMAT, Header, Record, claimant_text};
+use crate::sighting::Sighting;
 use crate::writes::{Change, Writer, Writes};
 use crate::{Database, Micros, Notes, Trip, duration, micros};
 
@@ -74,8 +75,7 @@ pub struct Table<D> {
     pub(crate) sweep_cursor: Option<Key>,
     /// The lock in whose line a claim was last seen. Its seat is not worth trying blindly.
     pub(crate) crowded: Option<Name>,
-    /// The lock whose line was last found too long to read whole.
-    pub(crate) long: Option<Name>,
+    pub(crate) sighting: Option<Sighting>,
 }
 
 impl<D: Database> Table<D> {
@@ -101,7 +101,7 @@ impl<D: Database> Table<D> {
             header: Header::default(),
             sweep_cursor: None,
             crowded: None,
-            long: None,
+            sighting: None,
         };
         // The usual connection writes nothing, and so waits for no commit.
         let mut trip = Trip { after: Some(table.reads.rows(&[], &[])), ..Trip::default() };

@@ -13,7 +13,8 @@ use zookeeper_client::{Connector, TlsOptions};
 use crate::errors::{misconfigured, unavailable};
 use crate::layout;
 
-const FORM: Form = Form { usage: "HOST[:PORT][,HOST[:PORT]...][/CHROOT]", port: 2181 };
+const FORM: Form =
+    Form { usage: "[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]...][/CHROOT]", port: 2181 };
 
 #[derive(Clone)]
 pub(crate) struct Address {

@@ -85,13 +85,9 @@ impl Backend for ZooKeeper {
     }
 
     async fn connect(&self, context: &Context) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(self.route(context)?))
-    }
-
-    async fn listen(&self, context: &Context) -> Result<()> {
         // Watches are set again after every reconnect, and polling would be no use until then.
         context.set_pushing(true);
-        std::future::pending().await
+        Ok(Box::new(self.route(context)?))
     }
 
     async fn close(&self) {

@@ -7,7 +7,7 @@ use tokio::runtime::Handle;
 
 use super::{Serial, Ticket};
 use crate::client::Client;
-use crate::state::State;
+use crate::state::{Pusher, State};
 use crate::{Claimant, Moment, Options};
 
 /// News from the store. A lost or repeated hint costs only time.
@@ -36,6 +36,7 @@ pub struct Context {
     pub(crate) options: Arc<Options>,
     pub(crate) keeper: Handle,
     pub(crate) client: Weak<Client>,
+    pub(crate) pusher: Pusher,
 }
 
 impl Context {
@@ -65,7 +66,7 @@ impl Context {
     /// While it does not, as at first, waiters poll at a pace that follows their queue. While it
     /// does, they only look twice a second, for expiries and lost hints.
     pub fn set_pushing(&self, pushing: bool) {
-        self.tell(|state, now| state.set_pushing(now, pushing));
+        self.tell(|state, now| state.set_pushing(now, self.pusher, pushing));
     }
 
     /// Replaces the lease, for a store that negotiates its own. Call it before answering any
@@ -77,7 +78,13 @@ impl Context {
     /// A context that passes nothing on, for calling a backend without a client, or for hiding
     /// hints from one.
     pub fn detached(claimant: Claimant, options: Options, keeper: Handle) -> Self {
-        Self { claimant: claimant.into(), options: options.into(), keeper, client: Weak::new() }
+        Self {
+            claimant: claimant.into(),
+            options: options.into(),
+            keeper,
+            client: Weak::new(),
+            pusher: Pusher::Backend,
+        }
     }
 
     fn tell(&self, event: impl FnOnce(&mut State, Moment)) {

@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Result, StoreUrl};
 /// What a scheme's URLs look like.
 #[derive(Clone, Copy, Debug)]
 pub struct Form {
-    /// What follows the login, for error messages, as in `HOST[:PORT][/DATABASE]`.
+    /// What follows the scheme, for error messages, as in `[USER:PASSWORD@]HOST[:PORT]`.
     pub usage: &'static str,
     /// The port of a host that is given without one.
     pub port: u16,
@@ -32,7 +32,7 @@ impl Form {
     /// The error for a URL that is not of this form.
     pub fn refuse(&self, url: &StoreUrl, cause: &str) -> Error {
         ErrorKind::Misconfigured.because(format_args!(
-            "{cause}; write {}://[[USER]:PASSWORD@]{}, with any special characters in the password \
+            "{cause}; write {}://{}, with any special characters in the password \
              percent-encoded",
             url.scheme(),
             self.usage

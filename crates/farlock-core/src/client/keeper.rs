@@ -59,12 +59,9 @@ impl Home {
 
 pub(super) async fn keep(client: Arc<Client>, listener: impl Future<Output = ()> + Send + 'static) {
     let mut helpers = JoinSet::new();
-    let (renewals, for_take_overs) = (client.lane_bells.len() - 1, Arc::default());
-    for outbox in 0..=renewals {
-        let link = if outbox == renewals { Arc::default() } else { Arc::clone(&for_take_overs) };
-        helpers.spawn(lane::carry(client.clone(), Lane { outbox, carrier: Carrier::Keeper }, link));
+    for outbox in 0..client.lane_bells.len() {
+        helpers.spawn(lane::carry(client.clone(), Lane { outbox, carrier: Carrier::Keeper }));
     }
-    drop(for_take_overs);
     helpers.spawn(listener);
     helpers.spawn(sweep(client.clone()));
     helpers.spawn(long_waits::report(client.clone()));
@@ -77,8 +74,9 @@ pub(super) async fn keep(client: Arc<Client>, listener: impl Future<Output = ()>
         }
     };
     helpers.shutdown().await;
-    if let Ok(mut errands) = client.errands.try_lock() {
-        *errands = Default::default();
+    for mut link in [&client.errands, &client.stand_in].into_iter().flat_map(|link| link.try_lock())
+    {
+        *link = Default::default();
     }
     let _ = timeout(client.timing().ordinary_attempt(), client.backend.close()).await;
     client.closed.send_replace(Some(flushed));

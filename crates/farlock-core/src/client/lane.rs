@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Mutex;
-
 use super::Client;
 use super::link::Link;
 use crate::state::{Carrier, Departure, Lane};
@@ -23,25 +21,26 @@ impl Drop for Post {
     }
 }
 
-/// Lanes that share a `link` take turns on it.
-pub(super) fn carry(
-    client: Arc<Client>,
-    lane: Lane,
-    link: Arc<Mutex<Link>>,
-) -> impl Future<Output = ()> {
+pub(super) fn carry(client: Arc<Client>, lane: Lane) -> impl Future<Output = ()> {
     let post = Post { client, lane };
-    async move { post.serve(&link).await }
+    async move { post.serve().await }
 }
 
 impl Post {
-    async fn serve(&self, link: &Mutex<Link>) {
+    async fn serve(&self) {
         let (client, lane) = (&*self.client, self.lane);
-        if lane.outbox == client.lane_bells.len() - 1 {
+        let mut own = Link::default();
+        let renews = lane.outbox == client.lane_bells.len() - 1;
+        if renews {
             // By the first renewal, the application may have used up the server's connections.
-            link.lock().await.warm_up(client, client.timing().renewal_attempt()).await;
+            own.warm_up(client, client.timing().renewal_attempt()).await;
         }
         loop {
-            let mut link = link.lock().await;
+            let stands_in = lane.carrier == Carrier::Keeper
+                && !renews
+                && client.step(|state, _| state.has_caller());
+            let mut shared = if stands_in { Some(client.stand_in.lock().await) } else { None };
+            let link = shared.as_deref_mut().unwrap_or(&mut own);
             let pause = match client.step(|state, now| state.depart(now, lane)) {
                 Departure::Batch { flight, ops, time_limit } => {
                     let timer = telemetry::Timer::start();
@@ -60,7 +59,7 @@ impl Post {
                 Departure::BackOff(pause) => Some(pause),
                 Departure::Closed => return,
             };
-            drop(link);
+            drop(shared);
             match pause {
                 None => client.bell(lane).notified().await,
                 Some(pause) => tokio::time::sleep(pause).await,

@@ -6,6 +6,8 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::Client;
+use crate::backend::Context;
+use crate::state::Pusher;
 
 /// Listens on the caller's runtime, which spares each hand-off a hop between threads. The future
 /// is for the keeper: it takes over once that runtime is gone, and dropping it ends both.
@@ -26,19 +28,20 @@ pub(super) fn start(
     }
     async move {
         let _ = caller_is_gone.await;
-        client.step(|state, now| state.listen_on_keeper(now));
+        client.step(|state, now| state.lose_caller(now));
         listen(&client).await;
     }
 }
 
 async fn listen(client: &Client) {
+    let context = Context { pusher: Pusher::Listener, ..client.context.clone() };
     let mut backoff = client.timing().backoff();
     loop {
         let began = client.clock().now();
-        if let Err(error) = client.backend.listen(&client.context).await {
+        if let Err(error) = client.backend.listen(&context).await {
             tracing::debug!(%error, "wake-ups stopped; waiters poll until they are back");
         }
-        client.context.set_pushing(false);
+        context.set_pushing(false);
         let timing = client.timing();
         if client.clock().now() > began + timing.slowest_poll() {
             backoff = timing.backoff();

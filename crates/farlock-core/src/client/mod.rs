@@ -30,6 +30,9 @@ pub(crate) struct Client {
     keeper_bell: Notify,
     /// For everything but batches, so that a long listing holds up no lock.
     errands: tokio::sync::Mutex<Link>,
+    /// For all the outboxes that the keeper takes over while the caller's runtime is blocked, and
+    /// so still has connections of its own open.
+    stand_in: tokio::sync::Mutex<Link>,
     closed: watch::Sender<Option<Result<()>>>,
 }
 
@@ -61,12 +64,13 @@ impl Client {
             lane_bells: (0..=renewals).map(|_| Default::default()).collect(),
             keeper_bell: Notify::new(),
             errands: Default::default(),
+            stand_in: Default::default(),
             closed: watch::Sender::new(None),
         });
         home.run(keeper::keep(client.clone(), listener::start(client.clone(), caller.as_ref())));
         if let Some(caller) = caller {
             for outbox in 0..renewals {
-                caller.spawn(lane::carry(client.clone(), Lane { outbox, carrier }, Arc::default()));
+                caller.spawn(lane::carry(client.clone(), Lane { outbox, carrier }));
             }
         }
         Ok(client)

@@ -14,6 +14,8 @@ mod outbox;
 mod polls;
 mod rounds;
 mod settle;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
@@ -26,6 +28,7 @@ use foldhash::HashMap;
 pub(crate) use outbox::Carrier;
 use outbox::Outbox;
 use polls::Polls;
+pub(crate) use polls::Pusher;
 pub(crate) use rounds::Round;
 use slab::Slab;
 
@@ -43,6 +46,8 @@ pub(crate) struct State {
     by_party: HashMap<(Name, Party), Key>,
     /// One for each lane of ordinary operations, and a last one for renewals.
     outboxes: Vec<Outbox>,
+    /// Whether the runtime that made the client still exists.
+    has_caller: bool,
     polls: Polls,
     callers: usize,
     /// The source of serials, caller ids and flight ids.
@@ -71,6 +76,7 @@ impl State {
             by_serial: HashMap::default(),
             by_party: HashMap::default(),
             outboxes: ordinary.chain([Outbox::new(Carrier::Keeper)]).collect(),
+            has_caller: carrier == Carrier::Caller,
             polls: Polls::default(),
             callers: 0,
             counter: 0,
@@ -82,6 +88,10 @@ impl State {
 
     pub(crate) fn take_effects(&mut self) -> Effects {
         std::mem::take(&mut self.effects)
+    }
+
+    pub(crate) fn has_caller(&self) -> bool {
+        self.has_caller
     }
 
     pub(crate) fn timing(&self) -> Timing {

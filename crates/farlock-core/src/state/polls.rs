@@ -15,12 +15,20 @@ use crate::{Moment, rule};
 /// The most readers or permits that look along with a line's first waiter.
 const LOOKING_TOGETHER: usize = 16;
 
+/// Who passes on the store's wake-ups.
+#[derive(Clone, Copy)]
+pub(crate) enum Pusher {
+    /// The backend, by means of its own.
+    Backend,
+    /// The task that calls [`Backend::listen`](crate::backend::Backend::listen).
+    Listener,
+}
+
 #[derive(Default)]
 pub(super) struct Polls {
     lines: HashMap<Name, Line>,
-    /// Whether the store sends wake-ups, and whether the keeper is the one who listens to them.
-    store_pushes: bool,
-    keeper_listens: bool,
+    /// For each [`Pusher`], whether it says that the store sends wake-ups.
+    pushers: [bool; 2],
     /// Whether wake-ups get through.
     pushing: bool,
     /// No line is due before this.
@@ -110,22 +118,23 @@ impl Polls {
 }
 
 impl State {
-    pub(crate) fn set_pushing(&mut self, now: Moment, pushing: bool) {
-        self.polls.store_pushes = pushing;
+    pub(crate) fn set_pushing(&mut self, now: Moment, pusher: Pusher, pushing: bool) {
+        self.polls.pushers[pusher as usize] = pushing;
         self.review_pushing(now);
     }
 
-    pub(crate) fn listen_on_keeper(&mut self, now: Moment) {
-        self.polls.keeper_listens = true;
-        self.review_pushing(now);
+    /// The caller's runtime has gone, and its listener with it.
+    pub(crate) fn lose_caller(&mut self, now: Moment) {
+        self.has_caller = false;
+        self.set_pushing(now, Pusher::Listener, false);
     }
 
     /// A runtime that sends no batches hears no wake-ups either, and waiters may be on another.
     pub(super) fn review_pushing(&mut self, now: Moment) {
         let lanes = &self.outboxes[..self.renewals()];
-        let is_heard =
-            self.polls.keeper_listens || lanes.iter().all(|lane| lane.carrier == Carrier::Caller);
-        let pushing = self.polls.store_pushes && is_heard;
+        let is_heard = !self.has_caller || lanes.iter().all(|lane| lane.carrier == Carrier::Caller);
+        let [by_backend, by_listener] = self.polls.pushers;
+        let pushing = by_backend || (by_listener && is_heard);
         if std::mem::replace(&mut self.polls.pushing, pushing) != pushing {
             self.polls.lines.values_mut().for_each(|line| line.due = now);
             self.polls.next = now;

@@ -1,6 +1,6 @@
 -- The two steps that a busy mutex consists of, in a third of the time that it takes to open its queue.
--- Neither weighs one mode against another, since an exclusive holder fits with nobody. Each leaves
--- anything but the plain case, damage included, to operations.lua.
+-- Neither weighs one mode against another, since an exclusive holder fits with nobody. Each reads only
+-- the claims that it changes, and leaves anything but the plain case to operations.lua.
 
 local format = require("format")
 
@@ -43,10 +43,11 @@ function shortcuts.hand_over(name, header, id, now)
   if not (is_linked(found[1]) and is_linked(found[2])) then
     return
   end
-  local _, own_next, _, _, _, _, _, _, own_keep_end = unpack(LINKED, found[1], 2)
+  local own_previous, own_next, _, _, _, _, _, own_lease_end, own_keep_end, own_granted = unpack(LINKED, found[1], 2)
   local previous, next, kind, permits, limit, ticket, arrived, lease_end, keep_end, granted, _, rest =
     unpack(LINKED, found[2], 2)
-  local is_plain = own_next == heir and own_keep_end == 0
+  local is_plain = own_previous == NONE and own_next == heir and own_granted == 1
+    and own_lease_end > now and own_keep_end == 0
     and previous == id and (next == NONE) == (count == 2) and granted == 0 and keep_end == 0
     and kind >= 1 and kind < READ and lease_end > now and ticket >= 1 and ticket < 2 ^ 53
   if not is_plain then

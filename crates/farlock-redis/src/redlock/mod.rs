@@ -22,7 +22,8 @@ use crate::location::Location;
 use crate::net::{Address, Dialer, Tls};
 use crate::site::{Authority, Plan, Server, Site};
 
-const FORM: Form = Form { usage: "HOST[:PORT],HOST[:PORT],HOST[:PORT][/DATABASE]", port: 6379 };
+const FORM: Form =
+    Form { usage: "[[USER]:PASSWORD@]HOST[:PORT],HOST[:PORT],HOST[:PORT][/DATABASE]", port: 6379 };
 
 /// Locks held by a majority of independent Redis servers. Waiters have no place in line, so fair
 /// mutexes and semaphores are refused.

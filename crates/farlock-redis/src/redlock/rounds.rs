@@ -51,7 +51,8 @@ impl Rounds<'_> {
         }
         let ops: Vec<Op> = items.iter().map(|item| item.op.clone()).collect();
         let request = Request::Apply(ops.clone().into());
-        let read = |reply: Reply| Ok(reply.outcomes(&ops)?.into_iter().map(presence).collect());
+        let read =
+            |reply: Reply| Ok(reply.outcomes(&ops)?.into_iter().zip(&ops).map(presence).collect());
         let answers = self.canvass(request, ops.len(), read).await;
 
         let (mut won, mut seals, mut lost, mut renewed) = (vec![], vec![], vec![], vec![]);
@@ -229,9 +230,9 @@ impl Rounds<'_> {
 
 /// A server in its restart grace refuses votes, and withholds the holds that it has. For those,
 /// having them is all that counts.
-fn presence(outcome: Outcome) -> Outcome {
+fn presence((outcome, op): (Outcome, &Op)) -> Outcome {
     match outcome {
-        Outcome::Withheld { ticket, .. } => Outcome::Granted { ticket },
+        Outcome::Withheld { ticket, .. } if !is_claim(op) => Outcome::Granted { ticket },
         outcome => outcome,
     }
 }
