@@ -137,7 +137,7 @@ async fn server_that_quotes_an_unknown_command_leaks_no_password() {
     pair[1].follow(pair[0].address());
     // The primary counts a replica as connected a moment before it is online, and so waited for.
     let is_online = || pair[0].info("slave0").is_some_and(|replica| replica.contains("online"));
-    farlock_testkit::wait_until("the replica is online", is_online);
+    wait_until("the replica is online", is_online);
     let locks = connect(&format!("{}?restart_grace=0", pair[0].url())).await.unwrap();
     let error = locks.mutex("x").await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Misconfigured);

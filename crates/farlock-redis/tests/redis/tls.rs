@@ -44,7 +44,8 @@ const CA: (&str, &str) = ("tls_ca", "ca.crt");
 const CERT: (&str, &str) = ("tls_cert", "client.crt");
 const KEY: (&str, &str) = ("tls_key", "client.key");
 
-#[tokio::test]
+/// It has workers, since it ends by blocking until the clients have subscribed.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn own_authority_and_client_certificate_work_by_url_and_by_client() {
     let secured = Secured::start();
     let by_url = connect(&secured.url(&[CA, CERT, KEY])).await.unwrap();
