@@ -14,7 +14,11 @@ pub(crate) async fn stalled_replica_gives_no_overlap_and_rising_fences(flavor: F
     let moving = connect(&(MysqlServer::url_at(endpoint.address()) + options)).await.unwrap();
     // It goes on reaching the old primary only.
     let staying = connect(&(primary.url() + options)).await.unwrap();
-    let replicated = moving.mutex("replicated").lock().await.unwrap();
+    let mut administrator = raw(&format!("mysql://root@{}/locks", primary.address())).await;
+    // The stalled replica misses its renewals, for however long the next steps take. The guard
+    // still needs them, and so lasts only if the replica renews it during the grace.
+    let kept = moving.mutex("replicated").min_hold(Duration::from_secs(600));
+    let replicated = kept.lock().await.unwrap();
     replica.catch_up_with(&primary);
     replica.stall();
     let missed = staying.mutex("missed").lock().await.unwrap();
@@ -25,14 +29,8 @@ pub(crate) async fn stalled_replica_gives_no_overlap_and_rising_fences(flavor: F
     let in_missed_table = connect(&elsewhere(&primary)).await.unwrap();
     let missed_too = in_missed_table.mutex("missed").lock().await.unwrap();
 
-    let mut administrator = raw(&format!("mysql://root@{}/locks", primary.address())).await;
-
     // As a managed failover does it: the old primary stays up, and its connections open.
     primary.query("SET GLOBAL read_only = 1");
-    assert!(
-        administrator.apply(&[claim("errant", 1)]).await.unwrap_err().cause().contains("read-only")
-    );
-    assert_eq!(primary.query("SELECT 1 FROM locks.farlock WHERE lock_key = 'default/errant'"), "");
     let promoted = Instant::now();
     replica.promote();
     endpoint.retarget(replica.address());
@@ -46,6 +44,11 @@ pub(crate) async fn stalled_replica_gives_no_overlap_and_rising_fences(flavor: F
         async { succeed(&connect(&elsewhere(&replica)).await.unwrap(), &missed_too).await };
     tokio::join!(succeed(&moving, &missed), newcomer);
     replicated.unlock().await.unwrap();
+
+    assert!(
+        administrator.apply(&[claim("errant", 1)]).await.unwrap_err().cause().contains("read-only")
+    );
+    assert_eq!(primary.query("SELECT 1 FROM locks.farlock WHERE lock_key = 'default/errant'"), "");
 }
 
 /// The header is edited to be what replication would have left.
