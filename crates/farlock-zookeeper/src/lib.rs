@@ -104,27 +104,22 @@ impl Connection for Route {
     }
 
     async fn list(&mut self, selection: Selection<'_>) -> Result<Vec<Queue>> {
-        let link = self.link().await?;
-        link.while_up(link.list(selection)).await
+        self.errand(|link| async move { link.list(selection).await }).await
     }
 
     async fn revoke(&mut self, name: &str, ticket: Ticket) -> Result<bool> {
-        let link = self.link().await?;
-        link.while_up(link.revoke(name, ticket)).await
+        self.errand(|link| async move { link.revoke(name, ticket).await }).await
     }
 
     async fn sweep(&mut self) -> Result<bool> {
-        let link = self.link().await?;
-        link.while_up(link.sweep()).await
+        self.errand(|link| async move { link.sweep().await }).await
     }
 
     async fn ping(&mut self) -> Result<Duration> {
-        let link = self.link().await?;
-        link.while_up(link.stamp()).await.map(|_| Duration::ZERO)
+        self.errand(|link| async move { link.stamp().await }).await.map(|_| Duration::ZERO)
     }
 
     async fn inspect(&mut self) -> Result<Vec<Finding>> {
-        let link = self.link().await?;
-        link.while_up(link.inspect()).await
+        self.errand(|link| async move { link.inspect().await }).await
     }
 }

@@ -124,6 +124,24 @@ impl Route {
         }
         self.link.borrow().clone()
     }
+
+    /// Does idempotent work, again on each new connection. One is given up after a silence far
+    /// shorter than the caller's time-out, which a busy server can outlast several times.
+    pub(crate) async fn errand<T, W: Future<Output = Result<T>>>(
+        &mut self,
+        work: impl Fn(Arc<Link>) -> W,
+    ) -> Result<T> {
+        loop {
+            let link = self.link().await?;
+            if link.ended.is_cancelled() {
+                return Err(disconnected());
+            }
+            match link.while_up(work(link.clone())).await {
+                Err(_) if link.ended.is_cancelled() => {}
+                result => return result,
+            }
+        }
+    }
 }
 
 struct Minder {

@@ -195,3 +195,27 @@ async fn a_session_takes_no_more_paths_than_the_server_can_log_at_its_end() {
     }
     assert!(!is_busy(locks.mutex(name(600))).await);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_listing_outlasts_several_lost_connections() {
+    let site = Site::new().await;
+    let (locks, proxy) = site.proxied("60s").await;
+    let _held = take(site.client().await.mutex("needle")).await;
+    let (named, mut is_named) = tokio::sync::mpsc::unbounded_channel();
+    // The reply that names the locks leaves a listing two more round trips to make.
+    proxy.rewrite_replies(move |reply| {
+        if reply.windows(6).any(|bytes| bytes == b"needle") {
+            let _ = named.send(());
+        }
+    });
+    proxy.set(Flow::Delayed(Duration::from_millis(100)), Flow::Open);
+    let resets = async {
+        for _ in 0..3 {
+            is_named.recv().await;
+            proxy.reset();
+        }
+        std::future::pending().await
+    };
+    let listed = tokio::select! { listed = locks.list("") => listed, never = resets => never };
+    assert_eq!(listed.unwrap().len(), 1);
+}
