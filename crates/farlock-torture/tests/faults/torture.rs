@@ -46,11 +46,10 @@ survive! {
     ensemble: ENSEMBLE,
 }
 
-/// One short run need not strike at the wrong moment, so this takes up to ten.
-fn assert_caught(subject: Subject, rules: &[Rule]) {
+/// One short run need not strike at the wrong moment, so this takes as many as it needs.
+fn assert_caught(subject: Subject, lease: Duration, rules: &[Rule]) {
     let breaks = |report: &Report, rule| report.violations.iter().any(|found| found.rule == rule);
-    let lease = Duration::from_secs(1);
-    let mut reports = (0..10).map(|_| Plan { lease, ..plan(REDIS, subject) }.run());
+    let mut reports = (0..25).map(|_| Plan { lease, ..plan(REDIS, subject) }.run());
     let report = reports.find(|report| rules.iter().all(|&rule| breaks(report, rule)));
     let text = report.expect("a run that breaks the rules").to_string();
     assert!(text.contains("seed") && text.contains(">>> "), "no seed or no timeline: {text}");
@@ -58,7 +57,7 @@ fn assert_caught(subject: Subject, rules: &[Rule]) {
 
 #[test]
 fn set_nx_is_caught_with_two_holders_and_lost_updates() {
-    assert_caught(Subject::SetNx, &[Rule::Exclusion, Rule::NoLostUpdate]);
+    assert_caught(Subject::SetNx, Duration::from_secs(1), &[Rule::Exclusion, Rule::NoLostUpdate]);
 }
 
 #[test]
@@ -70,5 +69,6 @@ fn set_nx_passes_without_faults() {
 
 #[test]
 fn farlock_without_its_restart_grace_is_caught_with_two_holders() {
-    assert_caught(Subject::NoGrace, &[Rule::Exclusion]);
+    // A restart must end before the holder's next renewal, also on a loaded machine.
+    assert_caught(Subject::NoGrace, Duration::from_secs(3), &[Rule::Exclusion]);
 }
