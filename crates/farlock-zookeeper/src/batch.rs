@@ -112,6 +112,11 @@ impl Link {
         self.write(later).await?;
 
         self.verify(&mut jobs).await?;
+        if jobs.iter().any(|job| matches!(job.op.action, Action::Check { .. })) {
+            // A server sends a watch's event before any later reply, so this one read shows that
+            // the watched lines have not moved, and that their silence is no outage.
+            self.data(std::slice::from_ref(&self.session.layout.fence)).await?;
+        }
         let open = jobs.iter().filter(|job| job.outcome.is_none());
         self.look_at(open.map(|job| &job.op.name), |line| line.stale && line.has_waiters()).await?;
         self.turn_away(&mut jobs).await?;
@@ -147,7 +152,7 @@ impl Link {
                     claim.renewed = now;
                 }
                 (Action::Check { .. }, Some(claim)) if !claim.granted => {
-                    ledger.line(name).stale = true;
+                    ledger.line(name).poll();
                 }
                 _ => {}
             }

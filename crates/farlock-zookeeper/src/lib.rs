@@ -112,7 +112,8 @@ impl Connection for Route {
     }
 
     async fn sweep(&mut self) -> Result<bool> {
-        self.errand(|link| async move { link.sweep().await }).await
+        let link = self.link().await?;
+        link.while_up(link.sweep()).await
     }
 
     async fn ping(&mut self) -> Result<Duration> {

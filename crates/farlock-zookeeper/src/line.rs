@@ -18,6 +18,9 @@ use crate::node::{self, Life, Node};
 /// this one are turned away, so that the queue drains before the numbers wrap.
 const LAST_SEQUENCE: i32 = 2_000_000_000;
 
+/// A watched queue is still listed now and then, since no watch tells of a stray node.
+const POLLS_A_LISTING: u8 = 8;
+
 pub(crate) struct Claim {
     pub(crate) serial: Serial,
     pub(crate) mode: Mode,
@@ -75,6 +78,8 @@ pub(crate) struct Line {
     pub(crate) is_private: bool,
     /// The queue must be listed before it grants anything.
     pub(crate) stale: bool,
+    /// How many times it has been polled since it was listed.
+    polls: u8,
     /// A write went unanswered.
     pub(crate) in_doubt: bool,
     /// Why the last listing could grant nothing.
@@ -150,7 +155,7 @@ impl Line {
             }
             true
         });
-        (self.queue, self.stale) = (nodes.into(), false);
+        (self.queue, self.stale, self.polls) = (nodes.into(), false, 0);
     }
 
     /// One node for each claim in the queue.
@@ -193,6 +198,15 @@ impl Line {
 
     pub(crate) fn has_waiters(&self) -> bool {
         self.claims.iter().rev().any(|claim| !claim.granted && claim.place.is_some())
+    }
+
+    /// Has the queue listed again, unless a watch will tell of all that can let a waiter in.
+    /// Nothing tells of a `min_hold`'s end.
+    pub(crate) fn poll(&mut self) {
+        self.polls = self.polls.saturating_add(1);
+        let is_watched = self.watch.as_ref().is_some_and(|watch| !watch.over.is_cancelled())
+            && self.queue.iter().all(|node| node.life == Life::Session);
+        self.stale |= !is_watched || self.polls >= POLLS_A_LISTING;
     }
 
     /// Grants go in order, so only the first of this client's waiters needs a watch. It needs

@@ -199,7 +199,7 @@ async fn a_session_takes_no_more_paths_than_the_server_can_log_at_its_end() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_listing_outlasts_several_lost_connections() {
     let site = Site::new().await;
-    let (locks, proxy) = site.proxied("60s").await;
+    let proxy = Proxy::to(site.hosts.parse().unwrap());
     let _held = take(site.client().await.mutex("needle")).await;
     let (named, mut is_named) = tokio::sync::mpsc::unbounded_channel();
     // The reply that names the locks leaves a listing two more round trips to make.
@@ -208,9 +208,11 @@ async fn a_listing_outlasts_several_lost_connections() {
             let _ = named.send(());
         }
     });
-    proxy.set(Flow::Delayed(Duration::from_millis(100)), Flow::Open);
+    let locks = connect(&site.url(&proxy.address().to_string(), "60s")).await.unwrap();
+    proxy.set(Flow::Delayed(Duration::from_millis(50)), Flow::Open);
     let resets = async {
-        for _ in 0..3 {
+        // The client's first sweep may take some of them.
+        for _ in 0..5 {
             is_named.recv().await;
             proxy.reset();
         }
@@ -218,4 +220,30 @@ async fn a_listing_outlasts_several_lost_connections() {
     };
     let listed = tokio::select! { listed = locks.list("") => listed, never = resets => never };
     assert_eq!(listed.unwrap().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_waiter_with_a_watch_seldom_lists_its_queue() {
+    let site = Site::new().await;
+    let proxy = Proxy::to(site.hosts.parse().unwrap());
+    let holder = site.client().await;
+    let held = take(holder.mutex("x")).await;
+    let (listed, mut is_listed) = tokio::sync::mpsc::unbounded_channel();
+    let holders_id = holder.claimant().id.simple().to_string();
+    proxy.rewrite_replies(move |reply| {
+        if reply.windows(holders_id.len()).any(|bytes| bytes == holders_id.as_bytes()) {
+            let _ = listed.send(());
+        }
+    });
+    let locks = connect(&site.url(&proxy.address().to_string(), "60s")).await.unwrap();
+    let waiting = site.line_up("x", locks.mutex("x")).await;
+    is_listed.recv().await;
+    // Joining the line takes a few.
+    sleep(Duration::from_secs(2)).await;
+    while is_listed.try_recv().is_ok() {}
+    // Of eight polls one lists, and the client's first sweep may too.
+    sleep(Duration::from_secs(4)).await;
+    assert!(is_listed.len() <= 2, "{} more listings", is_listed.len());
+    drop(held);
+    granted(waiting).await.unlock().await.unwrap();
 }
