@@ -1,6 +1,7 @@
 //! Single operations of one task, on memory and on each store.
 
 use criterion::{Criterion, criterion_main};
+use farlock::ErrorKind;
 use farlock::prelude::*;
 use farlock_benches::stores::{self, Network};
 
@@ -16,6 +17,11 @@ fn measure(criterion: &mut Criterion, store: &str, url: &str) {
         ("permit", locks.semaphore("semaphore", 3).permits(1)),
         ("re-entry", owned),
     ] {
+        // Redlock has no semaphore.
+        if runtime.block_on(lock.lock()).is_err_and(|error| error.kind() == ErrorKind::Unsupported)
+        {
+            continue;
+        }
         let cycle = async || lock.lock().await.unwrap().unlock().await.unwrap();
         group.bench_function(name, |bencher| bencher.to_async(&runtime).iter(&cycle));
     }
