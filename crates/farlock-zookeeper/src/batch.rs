@@ -112,11 +112,7 @@ impl Link {
         self.write(later).await?;
 
         self.verify(&mut jobs).await?;
-        if jobs.iter().any(|job| matches!(job.op.action, Action::Check { .. })) {
-            // A server sends a watch's event before any later reply, so this one read shows that
-            // the watched lines have not moved, and that their silence is no outage.
-            self.data(std::slice::from_ref(&self.session.layout.fence)).await?;
-        }
+        self.poll(&jobs).await?;
         let open = jobs.iter().filter(|job| job.outcome.is_none());
         self.look_at(open.map(|job| &job.op.name), |line| line.stale && line.has_waiters()).await?;
         self.turn_away(&mut jobs).await?;
@@ -147,16 +143,34 @@ impl Link {
                 job.outcome = Some(Outcome::Gone);
                 continue;
             }
-            match (action, claim) {
-                (Action::Claim { .. } | Action::Renew { .. }, Some(claim)) if !claim.revoked => {
-                    claim.renewed = now;
-                }
-                (Action::Check { .. }, Some(claim)) if !claim.granted => {
-                    ledger.line(name).poll();
-                }
-                _ => {}
+            if let (Action::Claim { .. } | Action::Renew { .. }, Some(claim)) = (action, claim)
+                && !claim.revoked
+            {
+                claim.renewed = now;
             }
         }
+    }
+
+    /// Marks the lines that must be listed for the waiters that look.
+    async fn poll(&self, jobs: &[Job]) -> Result<()> {
+        let is_look =
+            |job: &&Job| job.outcome.is_none() && matches!(job.op.action, Action::Check { .. });
+        let waits = |Job { op, .. }: &&Job| {
+            self.session
+                .ledger
+                .lock()
+                .claim(&op.name, op.serial)
+                .is_some_and(|claim| !claim.granted)
+        };
+        let looks: Vec<&Job> = jobs.iter().filter(is_look).filter(waits).collect();
+        if !looks.is_empty() {
+            // A server sends a watch's event before any later reply, so after this one read a
+            // watch that is still silent means that its line has not moved, and not an outage.
+            self.data(std::slice::from_ref(&self.session.layout.fence)).await?;
+            let mut ledger = self.session.ledger.lock();
+            looks.iter().for_each(|job| ledger.line(&job.op.name).poll());
+        }
+        Ok(())
     }
 
     /// Proves the session alive for those that renew, and reads their nodes and those of checked
