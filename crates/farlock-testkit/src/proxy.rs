@@ -158,20 +158,16 @@ async fn relay(
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    let unless_silent = move |rules: &Rules, flow| match number < rules.silent_below {
-        true => Flow::Held,
-        false => flow,
+    let flow = move |rules: &Rules, of_all| match number {
+        // A reset and a healing may both come between the check below and a pump's.
+        _ if number < rules.reset_below => Flow::Lost,
+        _ if number < rules.silent_below => Flow::Held,
+        _ => of_all,
     };
-    let requests = pump(
-        from_client,
-        to_server,
-        rules.clone(),
-        |_| (),
-        |rules| unless_silent(rules, rules.requests),
-    );
-    let replies = pump(from_server, to_client, rules.clone(), &*rewrite, |rules| {
-        unless_silent(rules, rules.replies)
-    });
+    let requests =
+        pump(from_client, to_server, rules.clone(), |_| (), |rules| flow(rules, rules.requests));
+    let replies =
+        pump(from_server, to_client, rules.clone(), &*rewrite, |rules| flow(rules, rules.replies));
     tokio::select! {
         biased;
         _ = rules.wait_for(|rules| number < rules.reset_below) => {}
@@ -217,5 +213,31 @@ async fn pump(
     tokio::select! {
         () = read => {}
         () = write => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[test]
+    fn a_held_reply_does_not_slip_between_a_reset_and_a_healing() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Proxy::to(server.local_addr().unwrap());
+        for round in 0..2000 {
+            proxy.set(Flow::Open, Flow::Held);
+            let mut client = TcpStream::connect(proxy.address()).unwrap();
+            let (mut accepted, _) = server.accept().unwrap();
+            accepted.write_all(b"reply").unwrap();
+            // The faults meet the reply at a different point of its way each time.
+            let written = std::time::Instant::now();
+            while written.elapsed() < Duration::from_micros(round % 100) {}
+            proxy.reset();
+            proxy.heal();
+            assert_eq!(client.read(&mut [0]).unwrap_or(0), 0, "in round {round}");
+        }
     }
 }
