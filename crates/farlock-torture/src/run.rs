@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use farlock::Locks;
+use farlock::{Locks, Queue};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
@@ -121,6 +121,8 @@ impl Plan {
         if recorder.history().unfinished.is_empty() {
             let emptied = recover(|| observer.find_nothing(&*servers, records_when_empty));
             recorder.history().left_behind = emptied.err();
+        } else {
+            recorder.note(observer.describe_store());
         }
         self.report(&recorder)
     }
@@ -205,6 +207,17 @@ impl Observer {
                 }
             }
         }
+    }
+
+    /// Tells a lock that is stuck from a store that is slow or gone.
+    fn describe_store(&self) -> String {
+        let began = Instant::now();
+        let listed = self.runtime.block_on(self.locks.list(""));
+        let oldest = listed.map(|queues| {
+            let age = |queue: &Queue| queue.claims.iter().map(|claim| claim.age).max();
+            queues.into_iter().max_by_key(age)
+        });
+        format!("a listing takes {:.1?}, and its oldest claim is in {oldest:?}", began.elapsed())
     }
 
     fn find_nothing(&self, servers: &dyn Servers, records_when_empty: usize) -> Result<(), String> {
