@@ -6,7 +6,7 @@ use std::time::Duration;
 use farlock_core::backend::{Credentials, Form, Location, Login};
 use farlock_core::{Result, StoreUrl};
 use futures_util::FutureExt;
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::crypto::aws_lc_rs;
 use tokio::time::timeout;
 use zookeeper_client::{Connector, TlsOptions};
 
@@ -119,9 +119,8 @@ impl TlsFiles {
 
     fn load(&self) -> Result<TlsOptions> {
         // The driver uses rustls's default provider, and panics if the build has two to choose from.
-        if CryptoProvider::get_default().is_none() {
-            let _ = aws_lc_rs::default_provider().install_default();
-        }
+        // One that the application has installed stays.
+        let _ = aws_lc_rs::default_provider().install_default();
         let read = |option: &str, path: &str| {
             std::fs::read_to_string(path)
                 .map_err(|error| misconfigured(format_args!("{option}={path:?}: {error}")))

@@ -63,9 +63,8 @@ impl Tls {
 
     /// For connections that the driver makes, which take the process's provider.
     pub(super) fn ensure_default_provider() {
-        if CryptoProvider::get_default().is_none() {
-            let _ = aws_lc_rs::default_provider().install_default();
-        }
+        // One that the application has installed stays.
+        let _ = aws_lc_rs::default_provider().install_default();
     }
 }
 
