@@ -46,11 +46,15 @@ impl Post {
                     let timer = telemetry::Timer::start();
                     let result = link.apply(client, time_limit, &ops).await;
                     telemetry::batch(timer, ops.len(), result.as_ref().err());
-                    client.step(|state, now| state.land(now, lane, flight, &ops, result));
-                    // The tasks just woken fill the next batch. Otherwise the first of them would
-                    // leave alone, and the rest wait out its round trip.
+                    let has_queued = client.step(|state, now| {
+                        state.land(now, lane, flight, &ops, result);
+                        state.has_queued(lane)
+                    });
+                    // The tasks just woken fill the next batch. Otherwise it would leave without
+                    // them, and they would wait out its round trip, and again at every turn.
+                    let others = (ops.len() - 1).max(has_queued.into());
                     let tasks_a_yield = if client.capabilities.flushes { 16 } else { usize::MAX };
-                    for _ in 0..(ops.len() - 1).div_ceil(tasks_a_yield) {
+                    for _ in 0..others.div_ceil(tasks_a_yield) {
                         tokio::task::yield_now().await;
                     }
                     continue;

@@ -70,6 +70,10 @@ impl State {
         Departure::Batch { flight, ops, time_limit }
     }
 
+    pub(crate) fn has_queued(&self, lane: Lane) -> bool {
+        !self.outboxes[lane.outbox].queue.is_empty()
+    }
+
     fn board(&mut self, outbox: usize) -> Vec<Job> {
         let queue = &mut self.outboxes[outbox].queue;
         let mut jobs = Vec::with_capacity(queue.len().min(self.batch_limit));
